@@ -163,3 +163,32 @@ def _scalar(node: yaml.ScalarNode, path: KeyPath, document: Document) -> Any:
     if re.fullmatch(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?", text):
         return float(text) if math.isfinite(float(text)) else text
     return text
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Templates stay readable, and text that `_scalar` would read as something else is quoted."""
+        style = "|" if "\n" in text else None
+        looks_like_a_value = re.match(r"[-+.0-9“‘„]|(true|false|null)$", text, re.IGNORECASE)
+        if (looks_like_a_value and not style) or re.search("[\x85\xa0\u2028\u2029]", text):
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    def represent_typed(self, number: float) -> yaml.ScalarNode:
+        tag = self.resolve(yaml.ScalarNode, repr(number), (True, False))  # type: ignore[no-untyped-call]
+        return self.represent_scalar(tag, repr(number))
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(TypedFloat, _Dumper.represent_typed)
+
+
+def as_yaml(data: Any, compact: bool = False) -> str:
+    """The text that `parse_yaml` reads back as `data`. `compact` puts innermost lists and mappings inline."""
+    flow = None if compact else False
+    return yaml.dump(
+        data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=flow, width=110
+    )
