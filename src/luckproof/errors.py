@@ -29,6 +29,13 @@ class Place(str):
         return place
 
 
+def place_under(where: str, *keys: str | int) -> str:
+    """The place of a key inside `where`, such as one of an endpoint's."""
+    if isinstance(where, Place):
+        return Place(where.file, where.line, (*where.keys, *keys))
+    return ".".join((where, *map(str, keys)))
+
+
 class WayOut(Enum):
     """The ways out that depend on how a run was started, in the words for a study folder."""
 
@@ -42,6 +49,13 @@ class WayOut(Enum):
         "Correct the endpoint's params, and if the protocol is frozen record that with `luckproof amend`."
     )
     REHEARSE = "`snakemake --cores 8 rehearsal` runs the same study on simulated agents, with no model."
+    HIDE_KEY = "Remove it, put it in an environment variable, and name that variable under `api_key_env`."
+    EXPORT_KEY = "Export {endpoint}, or name another variable under `api_key_env`."
+    ADD_ADDRESS = "Give your server's under `api_base` or `api_base_env`."
+    SERVE_MODEL = "Serve it with vLLM or the like, and name it as hosted_vllm/NAME with an `api_base`."
+    SET_CONTEXT = "Set `num_ctx` under `params` to hold your longest prompt and its reply, such as 32768."
+    RAISE_TIMEOUT = "Raise `timeout_s` and run the same command."
+    ONE_PROCESS = "Set `function_processes` to 1 and run the same command: every reply so far is kept."
 
 
 @dataclass(frozen=True)

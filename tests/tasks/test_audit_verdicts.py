@@ -180,7 +180,7 @@ def test_the_record_tells_what_the_audit_found_on_each_model(audit, provider):
 
 
 def test_a_locked_store_names_the_option_that_mends_it(audit):
-    assert "set --processes to 1" in audit("--writer=memories:locking", expect=1)["error"]
+    assert "set --processes to 1" in audit("--writer=memories:locking", expect=1)["error"].lower()
     (finding,) = audit("--writer=memories:locking", "--processes=1", expect=1)["findings"]
     assert finding["entries"]["stored"] == 4
 

@@ -95,6 +95,13 @@ _WAYS_OUT = {
     WayOut.CORRECT_MODEL: "Correct it, and name a new --out.",
     WayOut.CORRECT_PARAMS: "Correct --param, and name a new --out.",
     WayOut.REHEARSE: "--model simulated/carries-luck runs the same audit on simulated agents, with no model.",
+    WayOut.HIDE_KEY: "Remove it, put it in an environment variable, and name that with --api-key-env.",
+    WayOut.EXPORT_KEY: "Export {endpoint}, or name another variable with --api-key-env.",
+    WayOut.ADD_ADDRESS: "Give your server's with --api-base or --api-base-env.",
+    WayOut.SERVE_MODEL: "Serve it with vLLM or the like, and name it as hosted_vllm/NAME with an --api-base.",
+    WayOut.SET_CONTEXT: "Set `num_ctx` with --param to hold your longest prompt and reply, such as 32768.",
+    WayOut.RAISE_TIMEOUT: "Raise --timeout and run the same command.",
+    WayOut.ONE_PROCESS: "Set --processes to 1 and run the same command: every reply so far is kept.",
 }
 
 
