@@ -5,9 +5,8 @@ import io
 import json
 import re
 import tempfile
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import yaml
 
 from luckproof.analysis.estimator_versions import ESTIMATOR
 from luckproof.analysis.plan.plan_figures import MOST_ROWS
-from luckproof.analysis.plan.terms import Cell, spelled
+from luckproof.analysis.plan.terms import spelled
 from luckproof.errors import InputError
 from luckproof.pipeline.results import write_results
 from luckproof.protocol.calls import Json
@@ -31,13 +30,13 @@ from luckproof.report.numbers import quote
 from luckproof.report.page import write_report
 from luckproof.report.summary import summary_lines
 from luckproof.tasks.importing import import_folder
-from luckproof.tasks.importing.collecting import collect
-from luckproof.tasks.importing.import_findings import Import, as_stored
-from luckproof.tasks.importing.items import Texts
+from luckproof.tasks.importing.collecting import Collector
+from luckproof.tasks.importing.import_findings import as_stored, findings_of
+from luckproof.tasks.importing.import_folder import About, Texts
 from luckproof.tasks.importing.layout import Layout
-from luckproof.tasks.importing.result_files import hashed, table_at
+from luckproof.tasks.importing.result_files import hashed
 from luckproof.tasks.importing.source import Reading, Roles, label_of, some
-from luckproof.tasks.importing.table_files import from_frame
+from luckproof.tasks.importing.table_files import from_frame, table_at
 from luckproof.tasks.publishing.load import load_tables
 
 MAX_COMPARISONS = 50
@@ -48,75 +47,75 @@ _HEADING = """\
 
 
 def default_plan(layout: Layout, baselines: Sequence[str]) -> str:
-    measures, baseline = layout.design["measures"], _baselines(layout, baselines)
-    compared = [
-        (f, level) for f, levels in _levels(layout).items() for level in levels if level != baseline[f]
-    ]
+    """The text of a plan that compares each level with its factor's baseline, on every measure."""
+    measures = layout.design.measures
+    every = {factor: (layout.levels | layout.dealt)[factor] for factor in layout.design.factors}
+    baseline = _baselines(every, baselines, layout.design.shortened)
+    levels = [(factor, level) for factor in every for level in every[factor]]
+    compared = [(factor, level) for factor, level in levels if level != baseline[factor]]
     if len(compared) * len(measures) > MAX_COMPARISONS:
         raise InputError(
             f"That is {len(compared) * len(measures):,} comparisons, and the limit without a --plan is "
-            f"{MAX_COMPARISONS}. Check that --factor names the right column."
+            f"{MAX_COMPARISONS}.",
+            way_out="Check that --factor names the right column.",
         )
     contrasts, figures = list[Json](), list[Json]()
+
+    def add(words: str, title: str, keys: Json) -> Json:
+        """Adds a contrast that is named after the words. Returns its row in a figure."""
+        name = re.sub(r"[^A-Za-z0-9.]+", "_", words).strip("_.")[:80] or "comparison"
+        if any(other["name"] == name for other in contrasts):
+            name += f"_{len(contrasts) + 1}"
+        contrasts.append({"name": name, "title": title, **keys})
+        return {"label": title, "show": name}
+
     for number, (name, measure) in enumerate(measures.items(), 1):
-        start, prefix = len(contrasts), f"{measure['label']}: " if len(measures) > 1 else ""
+        prefix = f"{measure['label']}: " if len(measures) > 1 else ""
+        test = {"measure": name, "tier": "confirmatory", "test": "two-sided"}
+        mean = {"tier": "descriptive", "measure": name}
+        differences, means = [], []
         for factor, level in compared:
-            title = f"{prefix}{f'{factor} ' if len(baseline) > 1 else ''}{level} against {baseline[factor]}"
-            contrast = {"name": _name(title, contrasts), "title": title, "measure": name}
-            contrast |= {"tier": "confirmatory", "test": "two-sided"}
-            contrasts.append(contrast | _sides(layout, factor, level, baseline[factor]))
+            title = f"{prefix}{f'{factor} ' if len(every) > 1 else ''}{level} against {baseline[factor]}"
+            differences.append(add(title, title, test | _sides(layout, factor, level, baseline[factor])))
         if not compared:
-            mean = {"name": _name(f"mean {name}", contrasts), "title": f"Mean {measure['label']}"}
-            contrasts.append(mean | {"tier": "descriptive", "measure": name, "plus": [_stratum(layout)]})
-        differences = contrasts[start:] if compared else []
-        means = [
-            {"label": ", ".join(cell) or "all", "show": f"{name}:{spelled(cell)}"} for cell in layout.cells
-        ]
-        if layout.dealt:  # A cell's own mean would be over all kinds of item.
-            means = []
-            for factor, level in [(f, level) for f, levels in _levels(layout).items() for level in levels]:
-                mean = {
-                    "name": _name(f"mean {prefix}{level}", contrasts),
-                    "title": f"{prefix}Mean of {level}",
-                }
-                plus = [{factor: level} | _stratum(layout)]
-                contrasts.append(mean | {"tier": "descriptive", "measure": name, "plus": plus})
-                means.append({"label": level, "show": mean["name"]})
-            means = means or [{"label": "all", "show": contrasts[-1]["name"]}]
-        figures += _figures(layout, number, measure["label"], means, differences)
-    labels, factors = " or ".join(quote(m["label"]) for m in measures.values()), " or ".join(baseline)
+            overall = add(f"mean {name}", f"Mean {measure['label']}", mean | {"plus": [_stratum(layout)]})
+        if not layout.dealt:
+            means = [{"label": ", ".join(c) or "all", "show": f"{name}:{spelled(c)}"} for c in layout.cells]
+        else:  # A cell's own mean would be over all kinds of item.
+            for factor, level in levels:
+                keys = mean | {"plus": [{factor: level} | _stratum(layout)]}
+                means.append(
+                    add(f"mean {prefix}{level}", f"{prefix}Mean of {level}", keys) | {"label": level}
+                )
+        figures += _figures(
+            layout, number, measure["label"], means or [overall | {"label": "all"}], differences
+        )
+    labels, factors = " or ".join(quote(m["label"]) for m in measures.values()), " or ".join(every)
     question = f"Does {labels} differ by {factors}?" if compared else f"What is the mean of {labels}?"
-    plan = {"question": question, "contrasts": contrasts, "figures": figures}
-    return _HEADING + yaml.safe_dump(
-        json.loads(json.dumps(plan)),  # Else YAML writes a list that is used twice as an alias.
-        sort_keys=False,
-        default_flow_style=None,
-        allow_unicode=True,
-        width=110,
-    )
-
-
-def _levels(layout: Layout) -> dict[str, list[str]]:
-    return {factor: (layout.levels | layout.dealt)[factor] for factor in layout.design["factors"]}
+    # Through JSON, or YAML would write a list that is used twice as an alias.
+    plan = json.loads(json.dumps({"question": question, "contrasts": contrasts, "figures": figures}))
+    text = yaml.safe_dump(plan, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
+    return _HEADING + text
 
 
 def _stratum(layout: Layout) -> Json:
     """Where tasks weigh equally, a mean names them all."""
-    stratum = layout.design["stratum"]
-    return {stratum: list(layout.dealt[stratum])} if stratum else {}
+    stratum = layout.design.stratum
+    return {stratum: layout.dealt[stratum]} if stratum else {}
 
 
-def _baselines(layout: Layout, given: Sequence[str]) -> dict[str, str]:
-    """Each is LEVEL, or FACTOR=LEVEL."""
-    known = _levels(layout)
+def _baselines(
+    known: dict[str, list[str]], given: Sequence[str], shortened: dict[str, str]
+) -> dict[str, str]:
+    """The baseline of each factor. Each that is given is LEVEL, or FACTOR=LEVEL."""
     baselines = {factor: levels[0] for factor, levels in known.items()}
     for text in given:
         named, _, rest = text.partition("=")
         label = label_of(rest if named in known else text)
-        level = layout.design["shortened"].get(label, label)
+        level = shortened.get(label, label)
         if not (found := {f: level for f in ([named] if named in known else known) if level in known[f]}):
             each = "; ".join(f"{factor} has {some(levels, 12)}" for factor, levels in known.items())
-            raise InputError(f"--baseline: `{text}` is no level. {each or 'There is no factor'}.")
+            raise InputError(f"`{text}` is no level. {each or 'There is no factor'}.", "--baseline")
         baselines |= found
     return baselines
 
@@ -125,15 +124,15 @@ def _unpaired_sides(layout: Layout, factor: str, level: str, baseline: str) -> J
     """Other such factors are averaged over, at the levels that both groups have."""
     groups, others = [layout.worlds_with({factor: one}) for one in (level, baseline)], {}
     for other, levels in layout.dealt.items():
-        if other != factor:
-            others[other] = [
-                at for at in levels if all(layout.worlds_with({other: at})[g].any() for g in groups)
-            ]
-            if not others[other]:
-                raise InputError(
-                    f"`{other}` changes with `{factor}`, so `{level}` and `{baseline}` cannot be compared "
-                    "with all else the same. Name only one of the two as --factor."
-                )
+        if other == factor:
+            continue
+        others[other] = [at for at in levels if all(layout.worlds_with({other: at})[g].any() for g in groups)]
+        if not others[other]:
+            raise InputError(
+                f"`{other}` changes with `{factor}`, so `{level}` and `{baseline}` cannot be compared with "
+                "all else the same.",
+                way_out="Name only one of the two as --factor.",
+            )
     return {"plus": [{factor: level} | others], "minus": [{factor: baseline} | others]}
 
 
@@ -142,52 +141,31 @@ def _sides(layout: Layout, factor: str, level: str, baseline: str) -> Json:
     if factor in layout.dealt:
         return _unpaired_sides(layout, factor, level, baseline)
     at, stratum = layout.factors.index(factor), _stratum(layout)
-
-    def with_baseline(cell: Cell) -> Cell:
-        return (*cell[:at], baseline, *cell[at + 1 :])
-
-    at_level = [cell for cell in layout.cells if cell[at] == level]
-    shared = [
-        c for c in at_level if with_baseline(c) in layout.cells and layout.are_paired(c, with_baseline(c))
-    ]
+    # Each cell of the level, with the cell that has the baseline in its place.
+    pairs = {cell: (*cell[:at], baseline, *cell[at + 1 :]) for cell in layout.cells if cell[at] == level}
+    shared = {cell: other for cell, other in pairs.items() if layout.are_paired(cell, other)}
     if not shared:
         raise InputError(
             f"No item has a row both where {factor} is `{level}` and where it is `{baseline}`, with all else "
-            "the same, so the two cannot be paired. Check their spelling and that --world names an item "
-            "alike in both, or leave one of them out with --where."
+            "the same, so the two cannot be paired.",
+            way_out="Check their spelling and that --world names an item alike in both, or leave one of them "
+            "out with --where.",
         )
-    if len(shared) == len(at_level) == sum(cell[at] == baseline for cell in layout.cells):
+    if len(shared) == len(pairs) == sum(cell[at] == baseline for cell in layout.cells):
         return {"plus": [{factor: level} | stratum], "minus": [{factor: baseline} | stratum]}
-    sides = {"plus": shared, "minus": list(map(with_baseline, shared))}
-    named = {
-        side: [dict(zip(layout.factors, c, strict=True)) | stratum for c in cells]
-        for side, cells in sides.items()
-    }
-    return {**named, "mean": True}
+    plus = [dict(zip(layout.factors, cell, strict=True)) | stratum for cell in shared]
+    return {"plus": plus, "minus": [cell | {factor: baseline} for cell in plus], "mean": True}
 
 
-def _name(title: str, others: Sequence[Json]) -> str:
-    name = re.sub(r"[^A-Za-z0-9.]+", "_", title).strip("_.")[:80] or "comparison"
-    return f"{name}_{len(others) + 1}" if any(other["name"] == name for other in others) else name
-
-
-def _figures(
-    layout: Layout, number: int, label: str, means: Sequence[Json], contrasts: Sequence[Json]
-) -> Iterator[Json]:
-    rows = list(means[:MOST_ROWS])
+def _figures(layout: Layout, number: int, label: str, means: list[Json], gaps: list[Json]) -> Iterator[Json]:
+    rows, axis = means[:MOST_ROWS], f"Difference in {label}"
     yield {"name": f"means-{number}", "title": f"{label} in each condition", "axis": label, "rows": rows}
-    words = {"axis": f"Difference in {label}"}
-    if contrasts:
-        rows = [{"label": contrast["title"], "show": contrast["name"]} for contrast in contrasts]
-        yield {
-            "name": f"differences-{number}",
-            "title": "The differences" if layout.dealt else "The differences, paired by item",
-            **words,
-            "rows": rows,
-        }
-    if contrasts and 1 < len(layout.endpoints) <= MOST_ROWS:
-        first = [contrast["name"] for contrast in contrasts[:3]]
-        yield {"name": f"endpoints-{number}", "title": "On each endpoint", **words, "endpoints": first}
+    if gaps:
+        title = "The differences" if layout.dealt else "The differences, paired by item"
+        yield {"name": f"differences-{number}", "title": title, "axis": axis, "rows": gaps}
+    if gaps and 1 < len(layout.endpoints) <= MOST_ROWS:
+        first = [row["show"] for row in gaps[:3]]
+        yield {"name": f"endpoints-{number}", "title": "On each endpoint", "axis": axis, "endpoints": first}
 
 
 @dataclass(frozen=True)
@@ -200,76 +178,70 @@ class Options:
 
 def analyse_into(out: Path, reading: Reading, options: Options) -> Findings:
     if out.exists() and not (out.is_dir() and (import_folder.is_import(out) or not any(out.iterdir()))):
-        raise InputError(f"--out {out} holds other files. Name a new folder, or that of an earlier analysis.")
+        way_out = "Name a new folder, or that of an earlier analysis."
+        raise InputError(f"--out {out} holds other files.", way_out=way_out)
     if options.plan and options.baselines:
-        raise InputError("--baseline: a --plan says itself what is compared. Remove one of the two.")
-    text = read_text(options.plan, str(options.plan)) if options.plan else ""
+        raise InputError("a --plan says itself what is compared.", "--baseline", "Remove one of the two.")
+    plan_name = str(options.plan or import_folder.PLAN)
+    text = read_text(options.plan, plan_name) if options.plan else ""
     if options.plan:
-        splits = _split_by(parse_yaml(text, str(options.plan)), reading.roles.factors)
-        reading = replace(reading, roles=replace(reading.roles, of_worlds=splits))
-    labels = table_at(options.labels, str(options.labels)) if options.labels else None
-    collected = collect(reading, labels)
-    reading = collected.reading
-    layout = Layout(collected.rows, collected.design)
+        splits = _split_by(parse_yaml(text, plan_name), reading.roles.factors)
+        reading.roles = replace(reading.roles, of_worlds=splits)
+    collector = Collector(reading, table_at(options.labels) if options.labels else None)
+    layout = Layout(*collector.collect())
     text = text or default_plan(layout, options.baselines)
     rows = io.BytesIO()
-    pq.write_table(collected.rows, rows, compression="zstd")
-    about: import_folder.About = {
-        "format": import_folder.FORMAT,
-        "notice": "These results were imported. Nothing was registered, and none is confirmatory.",
-        "software": metadata.version("luckproof"),
-        "methods": {ESTIMATOR.name: ESTIMATOR.newest},
-        "kind": reading.kind,
-        "files": [*reading.files, *([hashed(options.labels, options.labels.name)] if options.labels else [])],
-        "design": collected.design,
-        "model_labels": options.model_labels,
-        "choices": [*reading.choices, *collected.choices],
-        "doubts": [*reading.doubts, *collected.doubts],
-        "rows": hashlib.sha256(rows.getbuffer()).hexdigest(),
-        "account": collected.account,
-        "unstored": collected.unstored,
-        "errors": collected.errors,
-    }
+    pq.write_table(layout.rows, rows, compression="zstd")
+    about = About(
+        format=import_folder.FORMAT,
+        notice=import_folder.NOTICE,
+        software=metadata.version("luckproof"),
+        methods={ESTIMATOR.name: ESTIMATOR.newest},
+        kind=reading.kind,
+        files=[*reading.files, *([hashed(options.labels, options.labels.name)] if options.labels else [])],
+        design=layout.design,
+        model_labels=options.model_labels,
+        choices=reading.choices,
+        doubts=reading.doubts,
+        rows=hashlib.sha256(rows.getbuffer()).hexdigest(),
+        account=reading.account,
+        unstored=dict(reading.unstored),
+        errors=dict(collector.errors.most_common(3)),
+    )
     texts: Texts = {}
 
     def kept_texts(numbers: Collection[int]) -> Texts:
-        texts.update(collected.texts_of(numbers))
+        texts.update(collector.texts_of(numbers))
         return texts
 
-    plan = parse_yaml(text, str(options.plan or import_folder.PLAN))
-    found = Import(layout, about, plan, kept_texts).findings()
+    found = findings_of(layout, about, parse_yaml(text, plan_name), kept_texts)
     outputs = Outputs(out)
-    if import_folder.is_import(out):
-        _require_same_data(out, about, reading)
-    if not options.plan and outputs.is_edited(import_folder.PLAN):
+    if import_folder.is_import(out) and not _is_of_same_data(import_folder.read_about(out), about):
+        way_out = "Name a new folder, or delete that one."
         raise InputError(
-            f"{out / import_folder.PLAN} has your edits, and nothing was changed. To use them, add "
-            f"--plan {out / import_folder.PLAN}. For the default plan, name a new folder."
+            f"--out {out} holds the analysis of other data, and nothing was changed.", "", way_out
         )
-    outputs.write(
-        {
-            import_folder.ABOUT: json.dumps(about, indent=1) + "\n",
-            import_folder.ROWS: rows.getvalue(),
-            import_folder.TEXTS: json.dumps(texts),
-        }
-    )
+    if not options.plan and outputs.is_edited(import_folder.PLAN):
+        edited = out / import_folder.PLAN
+        way_out = f"To use them, add --plan {edited}. For the default plan, name a new folder."
+        raise InputError(f"{edited} has your edits, and nothing was changed.", way_out=way_out)
+    described = json.dumps(asdict(about), indent=1) + "\n"
+    outputs.write({import_folder.ABOUT: described, import_folder.ROWS: rows.getvalue()})
+    outputs.write({import_folder.TEXTS: json.dumps(texts)})
     outputs.write_copy(import_folder.PLAN, text)
     write_results(out, "", as_stored(found.results))
     write_report(out, found, layout.tables, NO_TRANSCRIPTS, None)
     return found
 
 
-def _require_same_data(out: Path, about: import_folder.About, reading: Reading) -> None:
+def _is_of_same_data(earlier: About, now: About) -> bool:
     """The same files may be analysed in another way. A DataFrame has no file, so its rows must match."""
-    earlier = import_folder.read_about(out)
-    sources = earlier["files"] if earlier["design"].get("labellers") is None else earlier["files"][:-1]
-    before, now = (Counter(str(file.get("sha256")) for file in files) for files in (sources, reading.files))
-    has_same_files = bool(now) and before == now
-    if not has_same_files and earlier["rows"] != about["rows"]:
-        raise InputError(
-            f"--out {out} holds the analysis of other data, and nothing was changed. Name a new folder, or "
-            "delete that one."
-        )
+
+    def hashes(about: About) -> list[str]:
+        sources = about.files if about.design.labellers is None else about.files[:-1]
+        return sorted(str(file.get("sha256")) for file in sources)
+
+    return earlier.rows == now.rows or (bool(hashes(now)) and hashes(earlier) == hashes(now))
 
 
 def _split_by(plan: Document, factors: Sequence[str]) -> list[str]:
@@ -291,9 +263,8 @@ def analyse_frame(
     frame: pd.DataFrame, roles: Roles, options: Options, out: Path | None
 ) -> dict[str, pd.DataFrame]:
     if not isinstance(frame, pd.DataFrame):
-        raise InputError(
-            "`analyse` takes a pandas DataFrame. For files, use the command `luckproof analyse`."
-        )
+        way_out = "For files, use the command `luckproof analyse`."
+        raise InputError("`analyse` takes a pandas DataFrame.", way_out=way_out)
     with tempfile.TemporaryDirectory() as scratch:
         folder = out or Path(scratch)
         found = analyse_into(folder, Reading("a DataFrame", [from_frame(frame)], roles), options)

@@ -2,29 +2,23 @@
 
 import math
 import re
+import sys
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
-from luckproof.errors import InputError
+from luckproof.errors import InputError, Place
 from luckproof.protocol.calls import OK, Json
-from luckproof.protocol.validation import did_you_mean
 from luckproof.report.numbers import counted
-from luckproof.tasks.importing import import_folder, row_signs
-from luckproof.tasks.importing.conditions import Compared, Names, settings_among, together
-from luckproof.tasks.importing.import_measures import (
-    NUMBER,
-    Formula,
-    GivenLabels,
-    Measure,
-    label_columns,
-)
-from luckproof.tasks.importing.items import Texts
+from luckproof.tasks.importing import import_folder
+from luckproof.tasks.importing.conditions import QUESTIONS, TRUTHS, Compared, Identities, settings_among
+from luckproof.tasks.importing.import_folder import Design, Texts, stored_name
+from luckproof.tasks.importing.import_measures import NUMBER, REPLY, Failures, Formula, GivenLabels, Measure
 from luckproof.tasks.importing.source import (
     ERROR,
     FILE,
@@ -36,8 +30,11 @@ from luckproof.tasks.importing.source import (
     Row,
     Source,
     Wanted,
+    all_failed,
     cause_of,
+    in_rows,
     label_of,
+    require_columns,
     some,
     text_of,
     told_apart,
@@ -45,182 +42,191 @@ from luckproof.tasks.importing.source import (
 from luckproof.tasks.importing.table_files import TooManyRows
 
 _COLUMN, _VALUE, _REPEATS = "column", "value", "repeats"
-_MOST_CAUSES, _MOST_SHORTENED = 3, 100
+_MOST_SHORTENED = 100
 _LONGEST_TEXT, _ALL_TEXTS = 4000, 8_000_000
+_SHOWN = re.compile("|".join([REPLY.pattern, "prompt", "prompt_sent", "text", *QUESTIONS, *TRUTHS]), re.I)
+"""The columns whose texts the page shows."""
 
 
-@dataclass(frozen=True)
-class Collected:
-    reading: Reading
-    """Without the tables that were left out."""
-    rows: pa.Table
-    design: Json
-    """What its columns stand for. This and what follows go into `import_folder.About`."""
-    account: list[str]
-    choices: list[str]
-    doubts: list[str]
-    unstored: dict[str, int]
-    errors: dict[str, int]
-    texts_of: Callable[[Collection[int]], Texts]
-
-
-def collect(reading: Reading, labels: Source | None = None) -> Collected:
-    collector = _Collector(reading, labels)
-    collector.read()
-    return collector.finish()
-
-
-def _lengthened(reading: Reading) -> Reading:
-    """A column for each arm becomes a row for each."""
+def _lengthen(reading: Reading) -> None:
+    """For --wide: a column for each arm becomes a row for each."""
     roles, arms = reading.roles, list(dict.fromkeys(reading.roles.measures))
-    columns = dict.fromkeys(column for source in reading.sources for column in source.columns)
-    if unknown := [arm for arm in arms if arm not in columns]:
-        raise InputError(f"--measure: `{unknown[0]}` is no column. {did_you_mean(unknown[0], columns)}")
+    require_columns("--measure", arms, {column for source in reading.sources for column in source.columns})
     if len(arms) < 2:
-        raise InputError("--wide compares columns. Name two or more, each with its own --measure.")
+        raise InputError("--wide compares columns.", way_out="Name two or more, each with its own --measure.")
 
     def long(source: Source) -> Source:
+        own_arms = [arm for arm in arms if arm in source.columns]
+
         def rows(wanted: Wanted) -> Iterator[Row]:
             for row in source.rows({**wanted, **dict.fromkeys(arms, True)}):
-                for arm in filter(source.columns.__contains__, arms):
+                for arm in own_arms:
                     yield row._replace(cells=row.cells | {_COLUMN: arm, _VALUE: row.cells.get(arm)})
 
-        has_arms = any(arm in source.columns for arm in arms)
-        return replace(source, columns=[*source.columns, _COLUMN, _VALUE], rows=rows) if has_arms else source
+        return replace(source, columns=[*source.columns, _COLUMN, _VALUE], rows=rows) if own_arms else source
 
-    roles = replace(roles, world=roles.world or [ROW], factors=[_COLUMN, *roles.factors], measures=[_VALUE])
-    return replace(reading, sources=list(map(long, reading.sources)), roles=roles)
+    reading.sources = list(map(long, reading.sources))
+    reading.roles = replace(
+        roles, world=roles.world or [ROW], factors=[_COLUMN, *roles.factors], measures=[_VALUE]
+    )
 
 
-class _Collector:
+def _require_roles(reading: Reading) -> None:
+    roles, columns = reading.roles, reading.columns
+    if not (roles.world and roles.measures):
+        raise InputError(
+            "A table needs --world (the column that names each item, or `row` if each row is one) and "
+            "--measure (its result), and --factor for what is compared. Its columns are: "
+            f"{some(columns, 40)}.",
+            way_out=PLAIN_TABLE,
+        )
+    require_columns("--world", roles.world, columns)
+    require_columns("--factor", roles.factors, columns)
+    require_columns("--endpoint", filter(None, [roles.endpoint]), columns)
+    require_columns("--cluster", filter(None, [roles.cluster]), columns)
+    require_columns("--plan", roles.of_worlds, columns)
+    used = [*roles.factors, roles.endpoint]
+    if twice := [column for column in used if used.count(column) > 1]:
+        raise InputError(f"`{twice[0]}` is named twice among --factor and --endpoint.", way_out="Keep one.")
+
+
+def _keep_sources_with(reading: Reading, needed: Sequence[str]) -> None:
+    left_out = {}
+    for source in reading.sources:
+        if lacking := [column for column in needed if column not in (*source.columns, FILE, ROW)]:
+            left_out[source.name] = f"{source.name}: it has no column `{lacking[0]}`."
+    reading.sources = [source for source in reading.sources if source.name not in left_out]
+    reading.left_out = left_out | reading.left_out
+    if not reading.sources:
+        reasons = " ".join(islice(left_out.values(), 5))
+        raise InputError(f"No table has all the columns that are named. {reasons}")
+
+
+class Collector:
+    """Goes through the rows once, and then makes their table. What it finds is added to the reading."""
+
     def __init__(self, reading: Reading, labels: Source | None) -> None:
         self.arms = reading.roles.measures if reading.roles.is_wide else ()
-        reading = _lengthened(reading) if reading.roles.is_wide else reading
-        self.reading, self.roles = reading, (roles := reading.roles)
-        columns = self._all_columns()
-        self._require_roles(columns)
-        self.measures = [Measure(given, columns) for given in roles.measures]
-        self.conditions = [Formula(given, "--where", columns) for given in roles.where]
-        self.given = GivenLabels(labels, self.measures[0], columns) if labels else None
-        others = filter(None, (roles.endpoint, roles.cluster))
-        self.labels = list(dict.fromkeys([*roles.world, *roles.factors, *roles.of_worlds, *others]))
+        if reading.roles.is_wide:
+            _lengthen(reading)
+        _require_roles(reading)
+        self.reading, self.roles = reading, reading.roles
+        self.measures = [Measure(given, reading.columns) for given in self.roles.measures]
+        self.filters = [Formula(given, "--where", reading.columns) for given in self.roles.where]
+        self.given = GivenLabels(labels, self.measures[0], reading.columns) if labels else None
         measured = {column: kind == NUMBER for m in self.measures for column, kind in m.reads.items()}
-        self._keep_sources_with([*self.labels, *measured])
-        columns = self._all_columns()
-        free = [column for column in columns if column not in (*self.labels, *measured)]
-        self.is_table = reading.settings is None
-        settings = settings_among(free, columns) if reading.settings is None else reading.settings
-        self.compared = Compared(roles, self.labels, settings, self.is_table)
-        self.failures = row_signs.Failures(free if self.is_table else (), self.measures)
-        self.identities = row_signs.Identities(columns, self.labels)
-        self.filtered = [column for condition in self.conditions for column in condition.reads]
-        read = [
-            *self.labels,
-            *self.compared.watched,
-            *self.identities.columns,
-            *self.failures.columns,
-            *self.filtered,
-        ]
-        self.wanted = dict.fromkeys([*read, *(self.given.columns if self.given else ())], False) | measured
-        self.statuses, self.sources = Names(), Names()
+        named = self.roles.columns
+        _keep_sources_with(reading, [*named, *measured])
+        free = [column for column in reading.columns if column not in (*named, *measured)]
+        if reading.is_table:
+            reading.settings = settings_among(free, reading.columns)
+        watched = list(reading.settings) if reading.is_table else [*reading.settings, ITEMS]
+        self.required = [column for column in named if column not in self.roles.of_worlds]
+        self.failures = Failures(free if reading.is_table else (), self.measures)
+        self.identities = Identities([column for column in reading.columns if column not in named])
+        self.filtered = [column for formula in self.filters for column in formula.reads]
+        as_text = [*named, *watched, *self.identities.columns, *self.failures.columns, *self.filtered]
+        self.wanted = dict.fromkeys([*as_text, *(self.given.columns if self.given else ())], False) | measured
+        self.long_levels: dict[str, dict[str, str]] = {factor: {} for factor in self.roles.factors}
+        self.errors = Counter[str]()
+        # Each of these has an entry for every row that counts.
+        self.names: dict[str, list[str]] = {column: [] for column in (*named, *watched)}
+        self.worlds, self.statuses, self.sources = list[str](), list[str](), list[str]()
         self.values = [array("d") for _ in self.measures]
         self.lines, self.ordinals = array("i"), array("i")
-        self.chosen: dict[int, dict[str, float]] = {}
-        self.long_levels: dict[str, dict[str, str]] = {factor: {} for factor in roles.factors}
-        self.errors, self.unstored = Counter[str](), Counter[str]()
 
-    def _all_columns(self) -> list[str]:
-        return list(
-            dict.fromkeys([*(c for source in self.reading.sources for c in source.columns), FILE, ROW])
+    def collect(self) -> tuple[pa.Table, Design]:
+        roles, reading = self.roles, self.reading
+        self._read()
+        self.failures.require_known([*self.filtered, *filter(roles.accepts, self.failures.columns)])
+        reading.doubts += [*self.identities.doubts(), *self._doubts()]
+        compared = Compared(reading, self.worlds, self.names)
+        self._require_even_repeats(compared)
+        reading.account += self._account_of_files()
+        self.kept_ordinals = np.asarray(self.ordinals)[compared.is_kept]
+        dealt = [*compared.dealt, ITEMS] if reading.weighs_tasks_equally else compared.dealt
+        design = Design(
+            world=list(roles.world),
+            factors=list(map(stored_name, roles.factors)),
+            of_worlds=list(map(stored_name, roles.of_worlds)),
+            endpoint=compared.endpoint,
+            cluster=roles.cluster,
+            measures={},
+            labellers=self.given.labellers if self.given else None,
+            dealt=list(map(stored_name, dealt)),
+            stratum=ITEMS if reading.weighs_tasks_equally else None,
         )
-
-    def _require_roles(self, columns: Sequence[str]) -> None:
-        roles = self.roles
-        if not (roles.world and roles.measures):
-            raise InputError(
-                "A table needs --world (the column that names each item, or `row` if each row is one) and "
-                "--measure (its result), and --factor for what is compared. Its columns are: "
-                f"{some(columns, 40)}. {PLAIN_TABLE}"
-            )
-        flags = {
-            "--world": roles.world,
-            "--factor": roles.factors,
-            "--endpoint": [roles.endpoint] if roles.endpoint else [],
-            "--cluster": [roles.cluster] if roles.cluster else [],
-            "--plan": roles.of_worlds,
+        for texts in self.long_levels.values():
+            if 1 < len(texts) <= _MOST_SHORTENED:
+                design.shortened.update(zip(texts, told_apart(list(texts.values())), strict=True))
+        columns = {
+            import_folder.WORLD_ID: pa.array(compared.worlds, pa.string()),
+            import_folder.STATUS: pa.array(self.statuses),
+            import_folder.SOURCE: pa.array(self.sources),
         }
-        for flag, named in flags.items():
-            for column in named:
-                if column not in columns:
-                    raise InputError(f"{flag}: `{column}` is no column. {did_you_mean(column, columns)}")
-        used = [*roles.factors, *flags["--endpoint"]]
-        if twice := next((column for column in used if used.count(column) > 1), None):
-            raise InputError(f"`{twice}` is named twice among --factor and --endpoint. Keep one.")
-
-    def _keep_sources_with(self, needed: Sequence[str]) -> None:
-        kept, left_out = [], []
-        for source in self.reading.sources:
-            if lacking := [column for column in needed if column not in (*source.columns, FILE, ROW)]:
-                left_out.append(f"{source.name}: it has no column `{lacking[0]}`.")
-            else:
-                kept.append(source)
-        if not kept:
-            raise InputError(f"No table has all the columns that are named. {' '.join(left_out[:5])}")
-        self.reading = replace(self.reading, sources=kept, left_out=[*left_out, *self.reading.left_out])
+        stored = {stored_name(column): column for column in (*roles.factors, *roles.of_worlds, *dealt)}
+        ours = {import_folder.ENDPOINT: design.endpoint, import_folder.CLUSTER: design.cluster}
+        for name, column in (stored | ours).items():
+            if column:
+                columns[name] = pa.array([design.shortened.get(label, label) for label in self.names[column]])
+        columns[import_folder.SOURCE_ROW] = pa.array(np.asarray(self.lines))
+        for measure, values in zip(self.measures, map(np.asarray, self.values), strict=True):
+            if (name := stored_name(measure.name)) in columns:
+                way_out = f"Give another, as in NAME={measure.text}."
+                raise InputError(f"the name `{name}` is taken.", "--measure", way_out)
+            columns[name] = pa.array(values, from_pandas=True)
+            design.measures[name] = measure.described(values, measure.text in reading.scores, self.arms)
+        if self.given:
+            judged = design.measures[stored_name(self.measures[0].name)]
+            columns |= self.given.stored_columns(compared.together(dealt).to_numpy(), judged)
+        return pa.table(columns).filter(compared.is_kept), design
 
     def _rows(self, wanted: Wanted) -> Iterator[tuple[str, Row, Json]]:
         for source in self.reading.sources:
-            added = {FILE: re.sub(r"\.\w+(\.gz)?$", "", source.name)}
+            stem = re.sub(r"\.\w+(\.gz)?$", "", source.name)
             prefix = f"{source.name}:" if len(self.reading.sources) > 1 else ""
             for row in source.rows(wanted):
-                yield source.name, row, {**added, ROW: f"{prefix}{row.line}", **row.cells}
+                yield source.name, row, {FILE: stem, ROW: f"{prefix}{row.line}", **row.cells}
 
-    def read(self) -> None:
+    def _read(self) -> None:
         for ordinal, (source, row, cells) in enumerate(self._rows(self.wanted)):
             if ordinal == import_folder.MAX_ROWS:
                 raise TooManyRows(source)
             try:
-                if self.conditions and not all(condition.holds(cells) for condition in self.conditions):
-                    self.unstored["left out by --where"] += 1
+                if self.filters and not all(formula.holds(cells) for formula in self.filters):
+                    self.reading.unstored["left out by --where"] += 1
                     continue
                 self._add_row(row, cells, source)
             except InputError as error:
-                raise InputError(f"{source}:{row.line}: {error}") from None
+                raise error.prefixed(f"{source}:{row.line}") from None
             self.ordinals.append(ordinal)
         if not self.lines:
-            cause = "--where leaves out every row" if self.unstored else "it has no rows"
-            raise InputError(f"{self.reading.sources[0].name}: {cause}.")
+            cause = "--where leaves out every row." if self.reading.unstored else "it has no rows."
+            raise InputError(cause, self.reading.sources[0].name)
         if self.errors.total() == len(self.lines):
-            raise row_signs.all_failed(self.errors)
+            raise all_failed(self.errors)
 
     def _add_row(self, row: Row, cells: Json, source: str) -> None:
-        labels = {column: label_of(cells.get(column)) for column in self.compared.names}
-        if not all(labels.values()):
+        labels = {column: label_of(cells.get(column)) for column in self.names}
+        for column in self.required:
             # A sample that was never run has an id and nothing else.
-            optional = (
-                *self.roles.of_worlds,
-                *self.compared.watched,
-                *([self.roles.cluster] if row.fault else []),
-            )
-            if empty := [column for column, label in labels.items() if not label and column not in optional]:
-                raise InputError(
-                    f"`{empty[0]}` is empty, so this row has no place. Fill it, or leave such rows out with "
-                    f"--where \"`{empty[0]}` != ''\"."
-                )
+            if not labels[column] and not (row.fault and column == self.roles.cluster):
+                way_out = f"Fill it, or leave such rows out with --where \"`{column}` != ''\"."
+                raise InputError(f"`{column}` is empty, so this row has no place.", way_out=way_out)
+        for column, names in self.names.items():
+            names.append(sys.intern(labels[column]))  # So that a million rows hold each name once.
         parts = [labels[column] for column in self.roles.world]
-        world = self.compared.worlds.add(parts[0] if len(parts) == 1 else text_of(parts))
-        for column, names in self.compared.names.items():
-            names.add(labels[column])
+        self.worlds.append(sys.intern(parts[0] if len(parts) == 1 else text_of(parts)))
         for factor, texts in self.long_levels.items():
             if "… " in labels[factor]:
                 texts.setdefault(labels[factor], text_of(cells[factor]))
-        self.statuses.add(self._add_values(row, cells))
-        self.sources.add(source)
-        if self.given and (found := self.given.of(cells)) is not None:
-            self.chosen[len(self.lines)] = found
+        self.statuses.append(self._add_values(row, cells))
+        self.sources.append(source)
+        if self.given:
+            self.given.match(len(self.lines), cells)
         self.lines.append(row.line)
         if self.identities.columns:
-            self.identities.see(world, cells, source)
+            self.identities.see(self.worlds[-1], cells, source)
 
     def _add_values(self, row: Row, cells: Json) -> str:
         """Returns the row's status."""
@@ -240,82 +246,27 @@ class _Collector:
             self.failures.see_result(cells)
         return status or OK
 
-    def finish(self) -> Collected:
-        roles, reading = self.roles, self.reading
-        self.failures.require_known([*self.filtered, *filter(roles.accepts, self.failures.columns)])
-        doubts = [*self.identities.doubts(list(self.compared.worlds.numbers)), *self._doubts()]
-        cells = self.compared.together(roles.factors)
-        self.compared.take_samples_of_one_item(cells)
-        dealt = [factor for factor in roles.factors if self.compared.is_dealt(factor)]
-        endpoint = roles.endpoint or self.compared.model_to_pair_within(cells)
-        is_kept = self.compared.is_on_a_comparing_model(endpoint, cells)
-        self.compared.require_only_factors_differ(endpoint, is_kept)
-        self._require_even_repeats(endpoint, cells)
-        if reading.weighs_tasks_equally:
-            dealt.append(ITEMS)
-        stored = {_free(column): column for column in (*roles.factors, *roles.of_worlds, *dealt)}
-        named = {import_folder.ENDPOINT: endpoint, import_folder.CLUSTER: roles.cluster}
-        stored |= {name: column for name, column in named.items() if column}
-        shortened = {
-            label: name
-            for texts in self.long_levels.values()
-            if 1 < len(texts) <= _MOST_SHORTENED
-            for label, name in zip(texts, told_apart(list(texts.values())), strict=True)
-        }
-        columns = {
-            import_folder.WORLD_ID: self.compared.worlds.as_arrow({}),
-            import_folder.STATUS: self.statuses.as_arrow({}),
-            import_folder.SOURCE: self.sources.as_arrow({}),
-            **{name: self.compared.names[column].as_arrow(shortened) for name, column in stored.items()},
-            import_folder.SOURCE_ROW: pa.array(np.asarray(self.lines)),
-        }
-        measures = {}
-        for measure, values in zip(self.measures, self.values, strict=True):
-            if (name := _free(measure.name)) in columns:
-                raise InputError(
-                    f"--measure: the name `{name}` is taken. Give another, as in NAME={measure.text}."
-                )
-            columns[name] = pa.array(np.asarray(values), from_pandas=True)
-            measures[name] = measure.described(np.asarray(values), measure.text in reading.scores, self.arms)
-        if self.given:
-            self.given.require_all_matched()
-            columns |= label_columns(
-                self.chosen, self.compared.together(dealt), next(iter(measures.values()))
-            )
-        design = {
-            "world": list(roles.world),
-            "factors": list(map(_free, roles.factors)),
-            "dealt": list(map(_free, dealt)),
-            "stratum": ITEMS if reading.weighs_tasks_equally else None,
-            "shortened": shortened,
-            "of_worlds": list(map(_free, roles.of_worlds)),
-            "endpoint": endpoint,
-            "cluster": roles.cluster,
-            "measures": measures,
-            "labellers": self.given.labellers if self.given else None,
-        }
-        ordinals = np.asarray(self.ordinals)[is_kept]
-        return Collected(
-            reading,
-            pa.table(columns).filter(is_kept),
-            design,
-            [*self.compared.account, *self._files()],
-            self.compared.choices,
-            doubts,
-            {**self.unstored, **self.compared.unstored},
-            dict(self.errors.most_common(_MOST_CAUSES)),
-            lambda numbers: self._texts({int(ordinals[number]): number for number in numbers}),
-        )
+    def _doubts(self) -> Iterator[str]:
+        for measure in self.measures:
+            if measure.words:
+                words = some(in_rows(measure.words))
+                yield f"For {measure.label}, what is no number counts as missing: {words}."
+        for column in filter(None, (*self.roles.factors, self.roles.endpoint)):
+            spellings: dict[str, list[str]] = {}
+            for name in dict.fromkeys(self.names[column]):
+                spellings.setdefault(name.casefold(), []).append(f"“{name}”")
+            if alike := [names for names in spellings.values() if len(names) > 1]:
+                yield f"In `{column}`, {' and '.join(alike[0])} count as different."
 
-    def _files(self) -> Iterator[str]:
+    def _account_of_files(self) -> Iterator[str]:
         reading = self.reading
         if reading.files:
             names = dict.fromkeys(source.name for source in reading.sources)
             yield f"Read: {counted(len(names), 'file')} ({some(names, 4)})."
         if reading.summaries:
             yield f"Their settings and means are from {some(reading.summaries, 4)}."
-        yield from (f"Left out: {reason}" for reason in reading.left_out[:10])
-        if rest := [reason.partition(":")[0] for reason in reading.left_out[10:]]:
+        yield from (f"Left out: {reason}" for reason in islice(reading.left_out.values(), 10))
+        if rest := list(reading.left_out)[10:]:
             yield f"Left out too: {some(rest, 20)}."
         yield from sorted({line for source in reading.sources for line in source.skipped})
         if self.roles.where:
@@ -323,48 +274,43 @@ class _Collector:
         if self.roles.counts_errors:
             yield "A row with an error counts as it was scored."
 
-    def _require_even_repeats(self, endpoint: str | None, cells: np.ndarray) -> None:
+    def _require_even_repeats(self, compared: Compared) -> None:
         """Where one row is the rule, a second may be left from an earlier try."""
-        if not self.is_table or self.roles.accepts(_REPEATS):
+        if not self.reading.is_table or self.roles.accepts(_REPEATS):
             return
-        scored = np.flatnonzero(~np.isnan(np.asarray(self.values[0])))
-        places = together(
-            [self.compared.worlds.codes, self.compared.together([endpoint]), cells], len(cells)
-        )[scored]
-        counts = np.bincount(places)
-        if not 0 < (counts > 1).sum() <= (counts == 1).sum():
+        scored = compared.worlds[~np.isnan(self.values[0])]
+        places = scored.groupby([scored, compared.together([compared.endpoint]), compared.cells]).ngroup()
+        counts = places.value_counts(sort=False)
+        repeated = counts.index[counts > 1]
+        if not 0 < len(repeated) <= (counts == 1).sum():
             return
-        rows = scored[places == (counts > 1).argmax()][:2]
-        (_, one), (_, other) = self._cells_at({self.ordinals[row] for row in rows}, self._all_columns())
+        first, second = places.index[places == repeated[0]][:2]
+        ordinals = self.ordinals[first], self.ordinals[second]
+        (_, one), (_, other) = self._cells_at(ordinals, self.reading.columns)
         apart = [f"`{c}`" for c in one | other if c != ROW and text_of(one.get(c)) != text_of(other.get(c))]
-        source, world = (
-            list(names.numbers)[names.codes[rows[1]]] for names in (self.sources, self.compared.worlds)
-        )
         raise InputError(
-            f"{source}:{self.lines[rows[1]]}: the item `{world}` has a second result in one condition, where "
-            f"most have one ({counted(int((counts > 1).sum()), 'such case')}). The two rows differ in "
-            f"{some(apart) or 'nothing'}. Leave out stale rows with --where, name what tells two items apart "
-            f"with a second --world, or average them with --accept {_REPEATS}."
+            f"the item `{scored[second]}` has a second result in one condition, where most have one "
+            f"({counted(len(repeated), 'such case')}). The two rows differ in {some(apart) or 'nothing'}.",
+            Place(self.sources[second], self.lines[second]),
+            "Leave out stale rows with --where, name what tells two items apart with a second --world, or "
+            f"average them with --accept {_REPEATS}.",
         )
 
     def _cells_at(self, ordinals: Collection[int], columns: Sequence[str]) -> Iterator[tuple[int, Json]]:
-        """Reads the sources again, since their texts would fill the memory."""
-        rows = islice(self._rows(dict.fromkeys(columns, False)), max(ordinals, default=-1) + 1)
+        """Reads the sources again, since all their texts would fill the memory."""
+        rows = islice(self._rows(dict.fromkeys(columns, False)), max(ordinals) + 1)
         return ((ordinal, cells) for ordinal, (_, _, cells) in enumerate(rows) if ordinal in ordinals)
 
-    def _texts(self, numbers: dict[int, int]) -> Texts:
-        read = [
-            column for measure in self.measures for column, kind in measure.reads.items() if kind != NUMBER
-        ]
-        known = (c for c in self._all_columns() if row_signs.TEXT.fullmatch(c) and not self.wanted.get(c))
-        columns = [
-            c
-            for c in dict.fromkeys([*known, *read])
-            if c not in (*self.roles.factors, *self.compared.settings)
-        ]
-        if not (columns and numbers):
+    def texts_of(self, stored_rows: Collection[int]) -> Texts:
+        """For the page: the questions and replies of those rows, cut to a size that it can hold."""
+        known = [c for c in self.reading.columns if _SHOWN.fullmatch(c) and not self.wanted.get(c)]
+        measured = [column for measure in self.measures for column in measure.text_columns]
+        compared = (*self.roles.factors, *self.reading.settings)
+        columns = [column for column in dict.fromkeys([*known, *measured]) if column not in compared]
+        if not (columns and stored_rows):
             return {}
-        half = min(_LONGEST_TEXT, _ALL_TEXTS // len(numbers) // len(columns)) // 2
+        half = min(_LONGEST_TEXT, _ALL_TEXTS // len(stored_rows) // len(columns)) // 2
+        numbers = {int(self.kept_ordinals[number]): number for number in stored_rows}
         return {
             str(numbers[ordinal]): {
                 column: text if len(text) <= 2 * half else f"{text[:half]}\n[…]\n{text[-half:]}"
@@ -373,21 +319,3 @@ class _Collector:
             }
             for ordinal, cells in self._cells_at(numbers, columns)
         }
-
-    def _doubts(self) -> list[str]:
-        doubts = []
-        for measure in self.measures:
-            if measure.words:
-                each = [f"“{word}” in {counted(count, 'row')}" for word, count in measure.words.most_common()]
-                doubts.append(f"For {measure.label}, what is no number counts as missing: {some(each)}.")
-        for column in (*self.roles.factors, *([self.roles.endpoint] if self.roles.endpoint else [])):
-            spellings: dict[str, list[str]] = {}
-            for name in self.compared.names[column].numbers:
-                spellings.setdefault(name.casefold(), []).append(f"“{name}”")
-            if alike := next((names for names in spellings.values() if len(names) > 1), None):
-                doubts.append(f"In `{column}`, {' and '.join(alike)} count as different.")
-        return doubts
-
-
-def _free(name: str) -> str:
-    return f"{name}_" if name in import_folder.RESERVED else name

@@ -1,39 +1,48 @@
 """The folder that an import leaves: its rows, its plan, and what says where they came from."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NotRequired, TypedDict
 
 from luckproof.protocol.calls import Json
 from luckproof.records.stored import read_stored
 
 FORMAT = 2
-"""Format 2 added `About.account` and what follows it, `EACH_LABEL`, and `dealt` in the design."""
+"""Format 2 added `EACH_LABEL`, and those fields of `Design` and `About` that have a default."""
 ABOUT, ROWS, PLAN = "import.json", "rows.parquet", "plan.yaml"
 TEXTS = "texts.json"
 """For the page: the texts of the rows on which two arms disagree. No result depends on it."""
+Texts = dict[str, dict[str, str]]
+"""By the number of a stored row, and then by column."""
+NOTICE = "These results were imported. Nothing was registered, and none is confirmatory."
 MAX_ROWS = 5_000_000
 
 WORLD_ID, ENDPOINT, CLUSTER, STATUS = "id", "endpoint", "cluster", "status"
 SOURCE, SOURCE_ROW = "source", "source_row"
 LABEL, IS_CHOSEN, EACH_LABEL = "label", "chosen_for_a_label", "label_by_labeller"
-RESERVED = {
-    WORLD_ID,
-    ENDPOINT,
-    CLUSTER,
-    STATUS,
-    SOURCE,
-    SOURCE_ROW,
-    LABEL,
-    IS_CHOSEN,
-    EACH_LABEL,
-    "world",
-    "sample",
-    "call",
-}
-"""A user's column of such a name is stored with an underscore after it."""
+_OWN_COLUMNS = (WORLD_ID, ENDPOINT, CLUSTER, STATUS, SOURCE, SOURCE_ROW, LABEL, IS_CHOSEN, EACH_LABEL)
 
 
-class About(TypedDict):
+@dataclass(frozen=True)
+class Design:
+    """What the stored columns stand for."""
+
+    world: list[str]
+    factors: list[str]
+    of_worlds: list[str]
+    endpoint: str | None
+    cluster: str | None
+    measures: dict[str, Json]
+    labellers: list[str] | None
+    dealt: list[str] = field(default_factory=list)
+    """The factors of which an item has only one level."""
+    stratum: str | None = None
+    """The column of the tasks, where each task weighs the same."""
+    shortened: dict[str, str] = field(default_factory=dict)
+    """The stored names of levels that are long texts."""
+
+
+@dataclass(frozen=True)
+class About:
     """What `import.json` holds."""
 
     format: int
@@ -43,19 +52,23 @@ class About(TypedDict):
     kind: str
     files: list[Json]
     """The name, size and hash of each source, and last those of any labels."""
-    design: Json
-    """What each column stands for."""
+    design: Design
     model_labels: bool
     choices: list[str]
     doubts: list[str]
     rows: str
     """The hash of `ROWS`."""
-    account: NotRequired[list[str]]
+    account: list[str] = field(default_factory=list)
     """Sentences on what became of the files, and on how rows are compared."""
-    unstored: NotRequired[dict[str, int]]
+    unstored: dict[str, int] = field(default_factory=dict)
     """How many rows are not in `ROWS`, by what became of them."""
-    errors: NotRequired[dict[str, int]]
+    errors: dict[str, int] = field(default_factory=dict)
     """How many rows failed, for the commonest causes."""
+
+
+def stored_name(column: str) -> str:
+    """The name of a user's column in `ROWS`. One that we or the estimator use gets an underscore."""
+    return f"{column}_" if column in (*_OWN_COLUMNS, "world", "sample", "call") else column
 
 
 def is_import(folder: Path) -> bool:

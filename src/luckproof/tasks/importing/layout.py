@@ -12,7 +12,7 @@ from luckproof.protocol.calls import Column, Json
 from luckproof.protocol.protocols import POOLED
 from luckproof.report.numbers import counted
 from luckproof.tasks.importing import import_folder
-from luckproof.tasks.importing.source import first_of
+from luckproof.tasks.importing.source import some
 
 TABLE, WORLDS = "rows", "worlds"
 ABSENT = "absent"
@@ -39,45 +39,41 @@ def _coded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
 
 
 class Layout:
-    def __init__(self, rows: pa.Table, design: Json) -> None:
+    """The stored rows, each at its place: its endpoint, its world and its cell."""
+
+    def __init__(self, rows: pa.Table, design: import_folder.Design) -> None:
         self.rows, self.design = rows, design
-        self.dealt = {name: _coded(rows[name])[0] for name in design.get("dealt", ())}
+        self.dealt = {name: _coded(rows[name])[0] for name in design.dealt}
         """The levels of the factors of which an item has only one. The others make the cells."""
-        self.factors = [factor for factor in design["factors"] if factor not in self.dealt]
-        self.ids, self._world = _coded(rows[import_folder.WORLD_ID])
-        self.endpoints, self._endpoint = [ANY_MODEL], np.zeros(len(rows), dtype=int)
-        if design["endpoint"]:
-            names, self._endpoint = _coded(rows[import_folder.ENDPOINT])
+        self.factors = [factor for factor in design.factors if factor not in self.dealt]
+        self.ids, self.world_at = _coded(rows[import_folder.WORLD_ID])
+        self.endpoints, self.endpoint_at = [ANY_MODEL], np.zeros(len(rows), dtype=int)
+        if design.endpoint:
+            names, self.endpoint_at = _coded(rows[import_folder.ENDPOINT])
             self.endpoints = [f"{name}_" if name == POOLED else name for name in names]
         coded = {factor: _coded(rows[factor]) for factor in self.factors}
         self.levels = {factor: names for factor, (names, _) in coded.items()}
         places = np.array([np.zeros(len(rows), dtype=int), *(codes for _, codes in coded.values())])
-        found, self._cell = np.unique(places, axis=1, return_inverse=True)
-        self._cell = self._cell.ravel()
+        found, self.cell_at = np.unique(places, axis=1, return_inverse=True)
+        self.cell_at = self.cell_at.ravel()
         self._require_size(found.shape[1])
         self.cells: list[Cell] = [
             tuple(names[at] for names, at in zip(self.levels.values(), cell[1:], strict=True))
             for cell in found.T
         ]
-        self._counts = np.zeros((len(self.endpoints), len(self.ids), len(self.cells)), dtype=np.int32)
-        np.add.at(self._counts, (self._endpoint, self._world, self._cell), 1)
+        self._counts = self.summed(np.ones(len(rows))).astype(np.int32)
         has = self._counts > 0
         self._absent = np.argwhere(~has & has.any(axis=2, keepdims=True) & has.any(axis=1, keepdims=True))
-        self._of_worlds = {
-            name: self._one_for_each_world(name) for name in (*design["of_worlds"], *self.dealt)
-        }
-        self.first_of = self._clusters() if design["cluster"] else {}
-
-    @property
-    def tables(self) -> dict[str, Rows]:
-        return {WORLDS: Rows(self._world_rows), TABLE: Rows(self._rows)}
+        self._of_worlds = {name: self._one_for_each_world(name) for name in (*design.of_worlds, *self.dealt)}
+        self.first_of = self._clusters() if design.cluster else {}
+        self.tables = {WORLDS: Rows(self._world_rows), TABLE: Rows(self._rows)}
 
     @property
     def columns(self) -> dict[str, list[Column]]:
         def named(*names: str) -> list[Column]:
             return [Column(name, "string", "") for name in names]
 
-        measures = [Column(name, "number", "") for name in self.design["measures"]]
+        measures = [Column(name, "number", "") for name in self.design.measures]
         return {
             WORLDS: named("world", *self._of_worlds),
             TABLE: [*named("endpoint", "world", "status", *self.factors), *measures],
@@ -92,22 +88,20 @@ class Layout:
             "endpoints": self.endpoints,
             "subgroups": WORLDS,
             "measures": {
-                name: measure | shared | {"column": name} for name, measure in self.design["measures"].items()
+                name: measure | shared | {"column": name} for name, measure in self.design.measures.items()
             },
             "clusters": lambda table: self.first_of,
-            "phrases": {"world": f"one item, named by {' and '.join(self.design['world'])}"},
+            "phrases": {"world": f"one item, named by {' and '.join(self.design.world)}"},
         }
 
     def worlds_of(self, endpoint: str) -> np.ndarray:
         return np.flatnonzero(self._counts[self.endpoints.index(endpoint)].any(axis=1))
 
-    def values_of(self, measure: str) -> np.ndarray:
-        return np.asarray(self.rows[measure].to_numpy(), dtype=float)
-
-    @property
-    def places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's endpoint, world and cell."""
-        return self._endpoint, self._world, self._cell
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """The sum of the rows' values, by endpoint, world and cell."""
+        sums = np.zeros((len(self.endpoints), len(self.ids), len(self.cells)))
+        np.add.at(sums, (self.endpoint_at, self.world_at, self.cell_at), values)
+        return sums
 
     def worlds_with(self, levels: Mapping[str, str]) -> np.ndarray:
         """For each world, whether it has those values."""
@@ -117,6 +111,8 @@ class Layout:
         return has
 
     def are_paired(self, one: Cell, other: Cell) -> bool:
+        if other not in self.cells:
+            return False
         here, there = (self._counts[..., self.cells.index(cell)] > 0 for cell in (one, other))
         return bool((here & there).any())
 
@@ -124,11 +120,11 @@ class Layout:
         doubts = []
         if len(worlds := np.unique(self._absent[:, 1])):
             cells, counts = np.unique(self._absent[:, 2], return_counts=True)
-            each = (f"{n:,} in {'/'.join(self.cells[cell])}" for cell, n in zip(cells, counts, strict=True))
+            each = [f"{n:,} in {'/'.join(self.cells[cell])}" for cell, n in zip(cells, counts, strict=True)]
             doubts.append(
                 f"Only some conditions have {counted(len(worlds), 'item')} "
-                f"({first_of((self.ids[world] for world in worlds), len(worlds))}). The results that are "
-                f"absent count as missing: {first_of(each, len(cells))}."
+                f"({some([self.ids[world] for world in worlds])}). The results that are absent count as "
+                f"missing: {some(each)}."
             )
         fewest, most = self._counts[self._counts > 0].min(), self._counts.max()
         if fewest < most:
@@ -139,11 +135,11 @@ class Layout:
         return doubts
 
     def _rows(self) -> Iterator[Json]:
-        measures = list(self.design["measures"])
+        measures = list(self.design.measures)
         for start in range(0, len(self.rows), _BATCH_ROWS):
             part = slice(start, start + _BATCH_ROWS)
             values = self.rows.select([import_folder.STATUS, *self.factors, *measures])[part].to_pylist()
-            places = zip(self._endpoint[part].tolist(), self._world[part].tolist(), values, strict=True)
+            places = zip(self.endpoint_at[part].tolist(), self.world_at[part].tolist(), values, strict=True)
             for number, (endpoint, world, row) in enumerate(places, start):
                 row.update(endpoint=self.endpoints[endpoint], world=world, call=str(number))
                 yield row
@@ -159,12 +155,13 @@ class Layout:
     def _one_for_each_world(self, column: str) -> list[str | None]:
         names, codes = _coded(self.rows[column])
         values: list[str | None] = [None] * len(self.ids)
-        for world, code in np.unique([self._world, codes], axis=1).T.tolist():
+        for world, code in np.unique([self.world_at, codes], axis=1).T.tolist():
             if values[world] and names[code]:
                 raise InputError(
-                    f"`{self.design['cluster'] if column == import_folder.CLUSTER else column}` is both "
+                    f"`{self.design.cluster if column == import_folder.CLUSTER else column}` is both "
                     f"`{values[world]}` and `{names[code]}` for the item `{self.ids[world]}`, and must be "
-                    "one. If those are two items, name this column with a second --world too."
+                    "one.",
+                    way_out="If those are two items, name this column with a second --world too.",
                 )
             values[world] = values[world] or names[code] or None
         return values
@@ -179,11 +176,11 @@ class Layout:
         if cells > MAX_CELLS or len(self.endpoints) > MAX_ENDPOINTS:
             raise InputError(
                 f"The rows have {cells:,} conditions and {len(self.endpoints):,} endpoints, and the limits "
-                f"are {MAX_CELLS:,} and {MAX_ENDPOINTS}. Check that --factor and --endpoint name the right "
-                "columns."
+                f"are {MAX_CELLS:,} and {MAX_ENDPOINTS}.",
+                way_out="Check that --factor and --endpoint name the right columns.",
             )
         if (places := cells * len(self.endpoints) * len(self.ids)) > MAX_PLACES:
             raise InputError(
-                f"Items times conditions times endpoints are {places:,}, and the limit is {MAX_PLACES:,}. "
-                "Check that --world names the same item alike in every condition."
+                f"Items times conditions times endpoints are {places:,}, and the limit is {MAX_PLACES:,}.",
+                way_out="Check that --world names the same item alike in every condition.",
             )

@@ -5,17 +5,20 @@ import json
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.text import one_line
+from luckproof.protocol.validation import did_you_mean
+from luckproof.report.numbers import counted
 
 EMPTY, NOT_A_NUMBER, ERROR = "empty", "not_a_number", "error"
-MOST_NAMED = 5
 _LONGEST_LABEL = 80
 _TRUTH = {"true": 1.0, "false": 0.0}
 _NOTHING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
@@ -104,12 +107,20 @@ def number_of(cell: object) -> float:
     return value
 
 
-def some(names: Collection[str], most: int = MOST_NAMED) -> str:
-    return first_of(names, len(names), most)
+def some(names: Collection[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(islice(names, most)) + more
 
 
-def first_of(names: Iterable[str], count: int, most: int = MOST_NAMED) -> str:
-    return ", ".join(islice(names, most)) + (f" and {count - most:,} more" if count > most else "")
+def in_rows(counts: Mapping[str, int]) -> list[str]:
+    """Each text with the number of rows that have it, the commonest first."""
+    return [f"“{text}” in {counted(count, 'row')}" for text, count in Counter(counts).most_common()]
+
+
+def require_columns(flag: str, named: Iterable[str], columns: Collection[str]) -> None:
+    for column in named:
+        if column not in columns:
+            raise InputError(f"`{column}` is no column.", flag, did_you_mean(column, columns))
 
 
 class Row(NamedTuple):
@@ -145,31 +156,54 @@ class Roles:
     is_wide: bool = False
     counts_errors: bool = False
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that give a row its place."""
+        named = [*self.world, *self.factors, *self.of_worlds, self.endpoint, self.cluster]
+        return list(dict.fromkeys(column for column in named if column))
+
     def accepts(self, name: str) -> bool:
         """`limits.time` is accepted by either of its parts too."""
         return any(f".{given}." in f".{name}." for given in self.accepted)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
+    """The rows that were found, and what the user is to be told of them. Each step adds to that."""
+
     kind: str
     """In words, such as "Inspect's logs"."""
-    sources: Sequence[Source]
+    sources: list[Source]
     roles: Roles
+    is_table: bool = True
+    """Or else it is a tool's runs."""
     files: Sequence[Json] = ()
     """The name, size and hash of each."""
-    scores: Sequence[str] = ()
-    """The columns that a tool calls scores. Between 0 and 1 they are shares, where a cost is not."""
-    choices: Sequence[str] = ()
-    """Sentences on what was chosen for the user."""
-    doubts: Sequence[str] = ()
-    left_out: Sequence[str] = ()
-    """Each file that does not count, with the reason."""
-    settings: Mapping[str, Collection[str]] | None = None
-    """For a tool: the columns that describe a whole run, each with those settings of which it is a part."""
-    weighs_tasks_equally: bool = False
     summaries: Sequence[str] = ()
     """The files that hold no rows, but a run's settings and means."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """For each file that does not count, a sentence that names it and the reason."""
+    scores: Sequence[str] = ()
+    """The columns that a tool calls scores. Between 0 and 1 they are shares, where a cost is not."""
+    settings: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The columns that say how a row was made, each with those settings of which it is a part."""
+    weighs_tasks_equally: bool = False
+    choices: list[str] = field(default_factory=list)
+    """Sentences on what was chosen for the user. This and what follows go into `import_folder.About`."""
+    doubts: list[str] = field(default_factory=list)
+    account: list[str] = field(default_factory=list)
+    unstored: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def columns(self) -> list[str]:
+        own = [column for source in self.sources for column in source.columns]
+        return list(dict.fromkeys([*own, FILE, ROW]))
+
+
+def all_failed(causes: Counter[str]) -> InputError:
+    each = "; ".join(f"“{cause}” in {count:,}" for cause, count in causes.most_common(3))
+    way_out = "Mend that cause, and run them again."
+    return InputError(f"All {causes.total():,} calls failed: {each}.", way_out=way_out)
 
 
 def cause_of(error: object) -> str:

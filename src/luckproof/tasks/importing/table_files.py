@@ -28,6 +28,34 @@ MAX_JSON_BYTES = 2**30
 _BATCH_ROWS = 2000
 
 
+def tables_at(path: Path, name: str, left_out: dict[str, str]) -> list[Source]:
+    """A file's table, or the sheets of a workbook. A sheet that is no table is added to `left_out`."""
+    readers = {".csv": from_csv, ".tsv": from_csv, ".parquet": _from_parquet, ".json": _from_json}
+    readers |= {".jsonl": _from_json_lines, ".ndjson": _from_json_lines}
+    if ending_of(path) in readers:
+        return [readers[ending_of(path)](path, name)]
+    if ending_of(path) not in (".xlsx", ".xlsm"):
+        raise InputError("it is not of a kind that is read.", name, PLAIN_TABLE)
+    sheets, sources, refusals = _sheets_of(path, name), [], {}
+    for title, lines in sheets.items():
+        sheet = f"{name}[{title}]" if len(sheets) > 1 else name
+        try:
+            sources.append(_from_sheet(lines, sheet, title))
+        except InputError as error:
+            refusals[sheet] = str(error)
+    if not sources:
+        raise InputError(" ".join(refusals.values()) or f"{name}: it has no rows.")
+    left_out |= refusals
+    return sources
+
+
+def table_at(path: Path) -> Source:
+    first, *others = tables_at(path, str(path), {})
+    if others:
+        raise InputError("it has several sheets.", str(path), "Keep one.")
+    return first
+
+
 def ending_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
@@ -41,39 +69,34 @@ def opened(path: Path, name: str) -> Iterator[IO[str]]:
         with open_(path, "rt", encoding="utf-16" if is_wide else "utf-8-sig") as file:
             yield file
     except UnicodeError:
-        raise InputError(f"{name}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise InputError("this is not UTF-8 text.", name, "Save the file as UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{name}: cannot be read ({getattr(error, 'strerror', None) or error}).") from None
+        raise InputError(f"cannot be read ({getattr(error, 'strerror', None) or error}).", name) from None
 
 
 class TooManyRows(InputError):
     def __init__(self, name: str) -> None:
-        super().__init__(
-            f"there are more rows than the limit of {MAX_ROWS:,}.", name, "Keep a sample of the items."
-        )
+        cause = f"there are more rows than the limit of {MAX_ROWS:,}."
+        super().__init__(cause, name, "Keep a sample of the items.")
 
 
 def _require_few_rows(path: Path, name: str, rows: Iterable[object]) -> None:
-    """Counting the ends of lines is quick. The rows are counted only where those leave a doubt."""
-    lines, is_plain = 0, True
+    """Counting lines is quick. The rows are counted only where there are too many of those."""
     with opened(path, name) as file:
-        while lines <= MAX_ROWS + 1 and (text := file.read(2**22)):
-            lines += text.count("\n")
-            is_plain = is_plain and "\n\n" not in text and '"' not in text
-    if lines > MAX_ROWS and ((is_plain and lines > MAX_ROWS + 1) or any(islice(rows, MAX_ROWS, None))):
-        raise TooManyRows(name)
+        if any(islice(file, MAX_ROWS, None)) and any(islice(rows, MAX_ROWS, None)):
+            raise TooManyRows(name)
 
 
 def parsed(text: str, where: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{where}: not valid JSON ({error}).") from None
+        raise InputError(f"not valid JSON ({error}).", where) from None
 
 
 def json_document(path: Path, name: str) -> Any:
     if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(f"{name}: larger than the limit of 1 GB for a .json file. Use .jsonl or .eval.")
+        raise InputError("larger than the limit of 1 GB for a .json file.", name, "Use .jsonl or .eval.")
     with opened(path, name) as file:
         return parsed(file.read(), name)
 
@@ -99,11 +122,11 @@ def _cut(name: str, number: int) -> str:
 
 def _object(value: Any, name: str, number: int) -> Json:
     if not isinstance(value, dict):
-        raise InputError(f'{name}:{number}: each row must be an object, such as {{"item": 1, "score": 0}}.')
+        raise InputError('each row must be an object, such as {"item": 1, "score": 0}.', f"{name}:{number}")
     return value
 
 
-def from_json_lines(path: Path, name: str) -> Source:
+def _from_json_lines(path: Path, name: str) -> Source:
     with opened(path, name) as file:
         _require_few_rows(path, name, (line for line in file if line.strip()))
     skipped: set[str] = set()
@@ -112,13 +135,13 @@ def from_json_lines(path: Path, name: str) -> Source:
         return (Row(number, flattened(row)) for number, row in json_lines(path, name, skipped))
 
     if not (columns := columns_in(rows({}))):
-        raise InputError(f"{name}: it has no rows.")
+        raise InputError("it has no rows.", name)
     return Source(name, columns, rows, skipped)
 
 
-def from_document(document: Any, name: str) -> Source:
-    if not (objects := _objects_in(document)):
-        raise InputError(f"{name}: it holds no rows, and no results of a tool that is known. {PLAIN_TABLE}")
+def _from_json(path: Path, name: str) -> Source:
+    if not (objects := _objects_in(json_document(path, name))):
+        raise InputError("it holds no rows, and no results of a tool that is known.", name, PLAIN_TABLE)
     rows = [Row(number, flattened(_object(row, name, number))) for number, row in enumerate(objects, 1)]
     return Source(name, columns_in(rows), lambda wanted: iter(rows))
 
@@ -147,42 +170,32 @@ def _is_objects(value: Any) -> bool:
 
 
 def columns_in(rows: Iterable[Row]) -> list[str]:
-    found: Json = {}
-    for row in rows:
-        found |= row.cells
-    return list(found)
+    return list(dict.fromkeys(column for row in rows for column in row.cells))
 
 
 def from_csv(path: Path, name: str) -> Source:
     with opened(path, name) as file:
         first = next((line for line in file if line.strip(",;\t \n")), "")
     if "\0" in first:
-        raise InputError(f"{name}: this is not UTF-8 text (it holds NUL bytes). Save the file as UTF-8.")
-    delimiter = delimiter_of(first)
-    start = list(islice(_csv_lines(path, name, delimiter), 2))
-    if len(start) < 2:
-        raise InputError(f"{name}: it has no rows under a line of column names.")
-    if len(start[0][1]) == 1 and first.startswith("#"):
-        raise InputError(
-            f"{name}:{start[0][0]}: this is a comment. Delete what stands above the columns' names."
-        )
-    _require_few_rows(path, name, islice(_csv_lines(path, name, delimiter), 1, None))
-    skipped: set[str] = set()
-    where, header = f"{name}:{start[0][0]}", [cell.strip() for cell in start[0][1]]
+        raise InputError("this is not UTF-8 text (it holds NUL bytes).", name, "Save the file as UTF-8.")
+    delimiter, skipped = delimiter_of(first), set[str]()
+
+    def lines(skip: int) -> Iterator[Line]:
+        with opened(path, name) as file:
+            yield from islice(csv_lines(file, name, delimiter), skip, None)
+
+    start = list(islice(lines(0), 2))
+    header, where = _header(start, name)
+    if len(header) == 1 and first.startswith("#"):
+        raise InputError("this is a comment.", where, "Delete what stands above the columns' names.")
+    _require_few_rows(path, name, lines(1))
     check_header(header, start[1:], where)
 
-    def rows(wanted: Wanted) -> Iterator[Row]:
-        places = {column: header.index(column) for column in wanted if column in header}
-        if delimiter == ";":
-            for column in filter(wanted.get, places):
-                _refuse_dots_between_thousands(path, name, column, places[column])
-        lines = _without_a_cut_end(islice(_csv_lines(path, name, delimiter), 1, None))
-        return _rows_under(header, lines, places, where)
-
-    def _without_a_cut_end(lines: Iterator[Line]) -> Iterator[Line]:
-        last = next(lines)
+    def without_a_cut_end() -> Iterator[Line]:
+        body = lines(1)
+        last = next(body)
         try:
-            for line in lines:
+            for line in body:
                 yield last
                 last = line
         except InputError as error:  # A quote that is open in any earlier line would swallow rows.
@@ -196,13 +209,26 @@ def from_csv(path: Path, name: str) -> Source:
         else:
             yield last
 
+    def rows(wanted: Wanted) -> Iterator[Row]:
+        for column in filter(wanted.get, wanted):
+            if delimiter == ";" and column in header:
+                _refuse_dots_between_thousands(lines(1), name, column, header.index(column))
+        return _rows_under(header, where, without_a_cut_end(), wanted)
+
     return Source(name, [column for column in header if column], rows, skipped)
 
 
+def _header(lines: list[Line], name: str) -> tuple[list[str], Place]:
+    if len(lines) < 2:
+        raise InputError("it has no rows under a line of column names.", name)
+    number, cells = lines[0]
+    return [cell.strip() for cell in cells], Place(name, number)
+
+
 def _rows_under(
-    header: list[str], lines: Iterator[Line], places: dict[str, int], where: str
+    header: list[str], where: Place, lines: Iterator[Line], wanted: Iterable[str]
 ) -> Iterator[Row]:
-    totals = []
+    places, totals = {column: header.index(column) for column in wanted if column in header}, []
     while batch := list(islice(lines, _BATCH_ROWS)):
         check_header(header, batch, where)
         for number, cells in batch:
@@ -210,11 +236,21 @@ def _rows_under(
                 totals.append(number)
             yield Row(number, {column: cells[at] for column, at in places.items()})
     if totals and totals == [number]:
-        name = where.rpartition(":")[0]
-        raise InputError(f"{name}:{number}: it looks like a row of totals. Delete it, or move it up.")
+        way_out = "Delete it, or move it up."
+        raise InputError("it looks like a row of totals.", Place(where.file, number), way_out)
 
 
-def from_workbook(path: Path, name: str) -> dict[str, list[Line]]:
+def _refuse_dots_between_thousands(lines: Iterable[Line], name: str, column: str, at: int) -> None:
+    """Where semicolons separate cells, a dot often separates thousands."""
+    dotted = [(number, cells[at].strip()) for number, cells in lines if at < len(cells) and "." in cells[at]]
+    if dotted and all(DOT_OR_THOUSANDS.fullmatch(cell) for _, cell in dotted):
+        number, cell = dotted[0]
+        cause = f"`{cell}` in the column `{column}` could be read two ways."
+        way_out = "Write numbers as 1234.5, in a file with commas between cells."
+        raise InputError(cause, Place(name, number), way_out)
+
+
+def _sheets_of(path: Path, name: str) -> dict[str, list[Line]]:
     """The lines of each sheet that has any, as a CSV would give them. A formula gives its last value."""
     import openpyxl
 
@@ -227,40 +263,21 @@ def from_workbook(path: Path, name: str) -> dict[str, list[Line]]:
                 lines = [(n, list(map(text_of, cells))) for n, cells in rows]
                 sheets[sheet.title] = [line for line in lines if any(map(str.strip, line[1]))]
     except (OSError, zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError) as error:
-        raise InputError(f"{name}: cannot be read as xlsx ({error}). Save it again.") from None
+        raise InputError(f"cannot be read as xlsx ({error}).", name, "Save it again.") from None
     return {title: lines for title, lines in sheets.items() if lines}
 
 
-def from_sheet(lines: list[Line], name: str, title: str) -> Source:
-    if len(lines) < 2:
-        raise InputError(f"{name}: it has no rows under a line of column names.")
-    where, header = f"{name}:{lines[0][0]}", [cell.strip() for cell in lines[0][1]]
-    filled = [(number, cells + [""] * (len(header) - len(cells))) for number, cells in lines[1:]]
-    places = {column: at for at, column in enumerate(header) if column}
+def _from_sheet(lines: list[Line], name: str, title: str) -> Source:
+    header, where = _header(lines, name)
+    filled = ((number, cells + [""] * (len(header) - len(cells))) for number, cells in lines[1:])
+    columns = [column for column in header if column]
     rows = [
-        r._replace(cells={"sheet": title} | r.cells) for r in _rows_under(header, iter(filled), places, where)
+        Row(row.line, {"sheet": title} | row.cells) for row in _rows_under(header, where, filled, columns)
     ]
-    return Source(name, list(dict.fromkeys([*places, "sheet"])), lambda wanted: iter(rows))
+    return Source(name, list(dict.fromkeys([*columns, "sheet"])), lambda wanted: iter(rows))
 
 
-def _csv_lines(path: Path, name: str, delimiter: str) -> Iterator[Line]:
-    with opened(path, name) as file:
-        yield from csv_lines(file, name, delimiter)
-
-
-def _refuse_dots_between_thousands(path: Path, name: str, column: str, at: int) -> None:
-    """Where semicolons separate cells, a dot often separates thousands."""
-    lines = islice(_csv_lines(path, name, ";"), 1, None)
-    dotted = ((n, cells[at].strip()) for n, cells in lines if at < len(cells) and "." in cells[at])
-    first = next(dotted, None)
-    if first and all(DOT_OR_THOUSANDS.fullmatch(cell) for _, cell in (first, *dotted)):
-        raise InputError(
-            f"{name}:{first[0]}: `{first[1]}` in the column `{column}` could be read two ways. Write numbers "
-            "as 1234.5, in a file with commas between cells."
-        )
-
-
-def from_parquet(path: Path, name: str) -> Source:
+def _from_parquet(path: Path, name: str) -> Source:
     def batches() -> Iterator[pa.Table]:
         try:
             with pq.ParquetFile(path) as file:
@@ -272,7 +289,7 @@ def from_parquet(path: Path, name: str) -> Source:
                         table = table.flatten()
                     yield table
         except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{name}: cannot be read as Parquet ({error}).") from None
+            raise InputError(f"cannot be read as Parquet ({error}).", name) from None
 
     columns = _distinct(next(batches(), pa.table({})).column_names, name)
 
@@ -305,5 +322,5 @@ def from_frame(frame: "pd.DataFrame") -> Source:
 def _distinct(columns: list[str], name: str) -> list[str]:
     if len(set(columns)) < len(columns):
         twice = next(column for column in columns if columns.count(column) > 1)
-        raise InputError(f"{name}: the column `{twice}` is there twice. Rename or delete one.")
+        raise InputError(f"the column `{twice}` is there twice.", name, "Rename or delete one.")
     return columns

@@ -1,30 +1,34 @@
-"""What a tool's runs compare: which share their items, and in which settings they differ."""
+"""What a tool's runs compare: their shared items, their differing settings, and the tool's own means."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
-from luckproof.tasks.importing.row_signs import all_failed
 from luckproof.tasks.importing.source import (
     ERROR,
     ITEMS,
+    NoNumber,
     Reading,
     Roles,
     Row,
     Source,
+    Wanted,
+    all_failed,
     cause_of,
     label_of,
+    number_of,
     some,
     text_of,
 )
 from luckproof.tasks.importing.table_files import columns_in
-from luckproof.tasks.importing.tools.own_means import Group, Own, held_against, weighs_tasks_equally
 
-NOT_RUN = "not_run"
-_UNSET = "default"
+_UNSET, _MEAN = "default", "mean"
+_ROUNDING = 1e-4
 _FEWEST_WORDS = 4
 """Two inputs could share fewer by chance."""
 _SECRET = (
@@ -42,119 +46,110 @@ _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 @dataclass(frozen=True)
-class Run:
-    """One model with one set of settings on one task. Its rows have `id`, and may have `input`, `target`."""
+class Own:
+    """A tool's own figure for a score."""
 
+    value: float
+    why_other: str | None = None
+    """A known reason why it need not be the mean of the rows."""
+    rows: int | None = None
+    """How many the tool says that it had."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tasks that a tool gives one score."""
+
+    file: str
+    name: str
+    tasks: frozenset[str]
+    scores: Mapping[str, float]
+
+
+@dataclass(eq=False)
+class Run:
+    """One model with one set of settings on one task. A tool's reader fills it in."""
+
+    kind: str
     file: str
     model: str
     task: str
-    settings: Json
-    """The more telling ones first."""
-    rows: list[Row]
-    scores: list[str]
-    """The tool's main one first."""
-    key: str | None = None
+    key: str | None
     """What a copy or a retry of it would share. Other runs may share it too."""
-    wholes: Mapping[str, Collection[str]] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+    """Each has `id`, and may have `input` and `target`."""
+    scores: list[str] = field(default_factory=list)
+    """The tool's main one first."""
+    settings: Json = field(default_factory=dict)
+    """The more telling ones first."""
+    has_settings: bool = True
+    """A tool's shorter form of a file may lack them."""
+    wholes: dict[str, list[str]] = field(default_factory=dict)
     """For a setting, those of which it is a part: a prompt's text changes with the prompt."""
-    own: Mapping[str, Own] = field(default_factory=dict)
-    """The tool's own figure for each score."""
+    own: dict[str, Own] = field(default_factory=dict)
     group: Group | None = None
     doubts: list[str] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)
-    has_settings: bool = True
-    """A tool's shorter form of a file may lack them."""
+    levels: dict[str, str] = field(default_factory=dict)
+    """Its model, task, settings and set of items, as columns that all the runs have."""
+
+    def rows_with_levels(self, wanted: Wanted) -> Iterator[Row]:
+        return (row._replace(cells=self.levels | row.cells) for row in self.rows)
 
 
-def reading_of(kind: str, found: Sequence[Run], given: Roles, files: Sequence[Json]) -> Reading:
+def reading_of(found: Sequence[Run], given: Roles) -> Reading:
+    """The runs as one table. What the user has not named is chosen."""
     runs, left_out = _without_copies(found)
     errors = Counter(cause_of(row.cells.get(ERROR)) for run in runs for row in run.rows if row.fault == ERROR)
     if errors and all(row.fault for run in runs for row in run.rows) and not given.counts_errors:
         raise all_failed(errors)
-    settings, wholes = _settings(runs)
-    items = _item_sets(runs)
-    differing, models = _differing(settings, items), {run.model for run in runs}
-    arms = {(s["model"], one, *map(s.get, differing)) for s, one in zip(settings, items, strict=True)}
-    varied = {model for (model, _), count in Counter(arm[:2] for arm in arms).items() if count > 1}
-    compared = differing if 2 * len(varied) >= len(models) else ["model"] if len(models) > 1 else []
-    factors = list(given.factors) or [name for name in compared if name not in (given.endpoint, *given.world)]
-    measures, choices = list(given.measures), []
-    doubts = [doubt for run in runs for doubt in run.doubts]
-    scores = list(dict.fromkeys(score for run in runs for score in run.scores))
-    if not measures:
-        measures = [_main_score(runs, scores)]
-        if others := [score for score in scores if score != measures[0]]:
-            choices.append(f"The measure is {measures[0]}. --measure can name another: {some(others)}.")
-    if unused := [name for name in differing if name not in (*factors, given.endpoint, *given.world)]:
-        doubts.append(f"The runs also differ in {some(unused)}, and are averaged over that.")
-    elif not given.factors:
-        doubts += _repeats(runs, settings, items, [*factors, "model", "task"])
-    has_sets = len(set(items)) > 1
-    roles = replace(
+    reading = Reading(runs[0].kind, [], given, is_table=False, left_out=left_out)
+    reading.doubts = [doubt for run in runs for doubt in run.doubts]
+    reading.scores = list(dict.fromkeys(score for run in runs for score in run.scores))
+    reading.settings = _give_levels(runs)
+    item_sets = _name_item_sets(runs)
+    reading.roles = replace(
         given,
-        world=given.world or ([ITEMS, "id"] if has_sets else ["id"]),
-        factors=factors,
-        measures=measures,
+        world=given.world or ([ITEMS, "id"] if item_sets > 1 else ["id"]),
+        factors=_factors(runs, reading),
+        measures=given.measures or [_main_score(runs, reading)],
     )
+    measures = reading.roles.measures
     if any(isinstance(row.cells.get(m), list) for m in measures for run in runs for row in run.rows[:1]):
-        runs, roles = _with_a_row_for_each_check(runs, items, roles)
-        choices.append(f"Each entry of {measures[0]} counts, and those of one item are one cluster.")
+        _give_each_check_a_row(runs, reading)
     for measure in measures:
-        reasons = [
-            held_against(run.own[measure], run.rows, measure, f"{run.file}, for {run.model}", given)
-            for run in runs
-            if measure in run.own
-        ]
-        doubts += list(dict.fromkeys(filter(None, reasons)))[:5]
+        reasons = [_why_not_own_mean(run, measure, given) for run in runs if measure in run.own]
+        reading.doubts += list(dict.fromkeys(filter(None, reasons)))[:5]
         if reasons and not any(reasons):
-            choices.append(f"Each run's mean of {measure} agrees with the tool's own.")
-    is_macro = False
-    if has_sets and not given.world:
-        is_macro = weighs_tasks_equally([(run.group, run.task, run.rows) for run in runs], measures[0], given)
-        weight = (
-            "task weighs the same, as in the tool's score of the group"
-            if is_macro
-            else "item weighs the same"
-        )
-        choices.append(f"There are {len(set(items)):,} sets of items, and each {weight}.")
-    added = [of_run | {ITEMS: one} for of_run, one in zip(settings, items, strict=True)]
-    columns = list(dict.fromkeys([*added[0], *(name for run in runs for name in columns_in(run.rows))]))
-    sources = [_source(run, of_run, columns) for run, of_run in zip(runs, added, strict=True)]
-    varying = {
-        name: whole
-        for name, whole in wholes.items()
-        if name == "model" or len({s[name] for s in settings}) > 1
-    }
-    return Reading(
-        kind, sources, roles, files, scores, choices, list(dict.fromkeys(doubts)), left_out, varying, is_macro
-    )
+            reading.choices.append(f"Each run's mean of {measure} agrees with the tool's own.")
+    if item_sets > 1 and not given.world:
+        reading.weighs_tasks_equally = _weighs_tasks_equally(runs, measures[0], given)
+        weight = "item weighs the same"
+        if reading.weighs_tasks_equally:
+            weight = "task weighs the same, as in the tool's score of the group"
+        reading.choices.append(f"There are {item_sets:,} sets of items, and each {weight}.")
+    columns = list(dict.fromkeys([*runs[0].levels, *(name for run in runs for name in columns_in(run.rows))]))
+    reading.sources = [Source(run.file, columns, run.rows_with_levels, run.skipped) for run in runs]
+    reading.doubts = list(dict.fromkeys(reading.doubts))
+    return reading
 
 
-def _source(run: Run, added: Json, columns: Sequence[str]) -> Source:
-    return Source(
-        run.file, columns, lambda wanted: (r._replace(cells=added | r.cells) for r in run.rows), run.skipped
-    )
-
-
-def _with_a_row_for_each_check(
-    runs: Sequence[Run], items: Sequence[str], roles: Roles
-) -> tuple[list[Run], Roles]:
+def _give_each_check_a_row(runs: Sequence[Run], reading: Reading) -> None:
     """For a score that is a list, such as one verdict for each instruction of a prompt."""
-    score, *others = roles.measures
+    roles, (score, *others) = reading.roles, reading.roles.measures
     if others:
-        raise InputError("--measure: a score that is a list has its own rows. Analyse it alone.")
-
-    def rows(run: Run, item_set: str) -> Iterator[Row]:
-        for row in run.rows:
-            whole = f"{item_set} {label_of(row.cells['id'])}"
+        raise InputError("a score that is a list has its own rows.", "--measure", "Analyse it alone.")
+    for run in runs:
+        whole_rows, run.rows = run.rows, []
+        for row in whole_rows:
+            item = f"{run.levels[ITEMS]} {label_of(row.cells['id'])}"
             for number, value in enumerate(row.cells.get(score) or [None], 1):
-                yield row._replace(cells=row.cells | {score: value, "check": number, "item": whole})
+                run.rows.append(row._replace(cells=row.cells | {score: value, "check": number, "item": item}))
+    reading.roles = replace(roles, world=[*roles.world, "check"], cluster=roles.cluster or "item")
+    reading.choices.append(f"Each entry of {score} counts, and those of one item are one cluster.")
 
-    spread = [replace(run, rows=list(rows(run, one))) for run, one in zip(runs, items, strict=True)]
-    return spread, replace(roles, world=[*roles.world, "check"], cluster=roles.cluster or "item")
 
-
-def _without_copies(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
+def _without_copies(runs: Sequence[Run]) -> tuple[list[Run], dict[str, str]]:
     def results(run: Run) -> Counter[str]:
         shared = ("id", "epoch", "input", "reply", "seconds", "latency_ms", *run.scores)
         return Counter(text_of([row.cells.get(name) for name in shared]) for row in run.rows if not row.fault)
@@ -168,75 +163,68 @@ def _without_copies(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
     kept, left_out = list[Run](), {}
     for run in sorted(runs, key=lambda run: (-sum(not row.fault for row in run.rows), -len(run.settings))):
         if whole := next((other for other in kept if holds(other, run)), None):
-            left_out[run.file] = (
-                f"{run.file}: it is a copy or an earlier try, and {whole.file} has all its results."
-            )
+            reason = f"it is a copy or an earlier try, and {whole.file} has all its results"
+            left_out[run.file] = f"{run.file}: {reason}."
         else:
             kept.append(run)
-    return [run for run in runs if any(run is one for one in kept)], list(left_out.values())
+    return [run for run in runs if run in kept], left_out
 
 
-def _settings(runs: Sequence[Run]) -> tuple[list[Json], dict[str, set[str]]]:
-    """For each run, a level of every setting that any has. One named as a column is `setting.NAME`."""
+def _give_levels(runs: Sequence[Run]) -> dict[str, set[str]]:
+    """Gives each run a level of every setting that any has. Returns `Reading.settings`."""
     taken = {"model", "task", ITEMS, "file", *(name for run in runs for name in columns_in(run.rows))}
-    columns = {
-        name: f"setting.{name}" if name in taken else name
-        for run in runs
-        for name in run.settings
-        if not _HARMLESS.fullmatch(name)
-    }
+    names = [name for run in runs for name in run.settings if not _HARMLESS.fullmatch(name)]
+    columns = {name: f"setting.{name}" if name in taken else name for name in names}
     wholes = {column: set[str]() for column in ("model", "task", *columns.values())}
     for run in runs:
-        for name in run.wholes.keys() & columns.keys():
-            wholes[columns[name]].update(
-                whole if whole in ("model", "task", "file") else columns.get(whole, whole)
-                for whole in run.wholes[name]
-            )
+        run.levels = {"model": run.model, "task": run.task}
+        for name, column in columns.items():
+            run.levels[column] = _level(run.settings.get(name))
+            for whole in run.wholes.get(name, ()):
+                wholes[column].add(whole if whole in ("model", "task", "file") else columns.get(whole, whole))
+    return {name: wholes[name] for name in wholes if name == "model" or len(_by_levels(runs, [name])) > 1}
 
-    def level(value: object) -> str:
-        text = _MEMORY_ADDRESS.sub("", text_of(value))
-        if text in ("", "[]"):
-            return _UNSET
-        return (
-            label_of(text)
-            if len(text) < 20 and text.strip() == text
-            else text
-            if text.strip()
-            else repr(text)
-        )
 
-    levels = [
-        {"model": run.model, "task": run.task}
-        | {column: level(run.settings.get(name)) for name, column in columns.items()}
-        for run in runs
-    ]
-    return levels, wholes
+def _level(value: object) -> str:
+    text = _MEMORY_ADDRESS.sub("", text_of(value))
+    if text in ("", "[]"):
+        return _UNSET
+    if not text.strip():
+        return repr(text)
+    return label_of(text) if len(text) < 20 and text.strip() == text else text
+
+
+def _by_levels(runs: Sequence[Run], names: Sequence[str]) -> list[list[Run]]:
+    """The runs in groups that agree in those columns."""
+    groups: dict[tuple[str, ...], list[Run]] = {}
+    for run in runs:
+        groups.setdefault(tuple(run.levels[name] for name in names), []).append(run)
+    return list(groups.values())
 
 
 Content = dict[str, tuple[str, str]]
 """By id: the input and the target."""
 
 
-def _item_sets(runs: Sequence[Run]) -> list[str]:
-    """For each run, the name of its items. Runs on the same items are arms, and others add items."""
+def _name_item_sets(runs: Sequence[Run]) -> int:
+    """Gives each run its level of `ITEMS`, and counts those. Runs on the same items are arms."""
     known: dict[str, tuple[str, Content]] = {}
-    names: list[str] = []
-    for run in runs:
+    for position, run in enumerate(runs):
         content = {
             label_of(row.cells["id"]): (text_of(row.cells["input"]), text_of(row.cells.get("target")))
             for row in run.rows
             if "input" in row.cells
         }
-        alike = [
-            name for name, (task, other) in known.items() if _same_items(content, other, task == run.task)
-        ]
-        count = sum(other.task == run.task for other in runs[: len(names)])
+        alike = [name for name, (task, of) in known.items() if _same_items(content, of, task == run.task)]
+        count = sum(earlier.task == run.task for earlier in runs[:position])
         name, *parts = alike or [f"{run.task} ({count + 1})" if count else run.task]
         for part in parts:  # This run has the items of several earlier ones.
             content |= known.pop(part)[1]
-        names = [*(name if earlier in parts else earlier for earlier in names), name]
+        for other in runs[: position + 1]:
+            if other is run or other.levels[ITEMS] in parts:
+                other.levels[ITEMS] = name
         known.setdefault(name, (run.task, {}))[1].update(content)
-    return names
+    return len(known)
 
 
 def _same_items(one: Content, other: Content, is_one_task: bool) -> bool:
@@ -258,50 +246,120 @@ def _same_items(one: Content, other: Content, is_one_task: bool) -> bool:
     return 2 * sum(map(is_reworded, ids)) > len(ids)
 
 
-def _differing(settings: Sequence[Json], items: Sequence[str]) -> list[str]:
-    """The settings that tell apart one model's runs on the same items, without those that only follow."""
-    places: list[object] = [(one, of_run["model"]) for one, of_run in zip(items, settings, strict=True)]
-    found, count = [], len(set(places))
-    for name in list(settings[0])[1:]:
-        finer: list[object] = [(place, of_run[name]) for place, of_run in zip(places, settings, strict=True)]
-        if len(set(finer)) > count:
-            found.append(name)
-            places, count = finer, len(set(finer))
-    return found
+def _factors(runs: Sequence[Run], reading: Reading) -> Sequence[str]:
+    """Those given, or else the settings in which a model's runs on the same items differ, or the models."""
+    given, differing = reading.roles, list[str]()
+    arms = _by_levels(runs, ["model", ITEMS])
+    for name in reading.settings:
+        finer = _by_levels(runs, ["model", ITEMS, *differing, name])
+        if len(finer) > len(arms):  # Or else it only follows from the others.
+            differing.append(name)
+            arms = finer
+    varied = {alike[0].model for alike in _by_levels([arm[0] for arm in arms], ["model", ITEMS]) if alike[1:]}
+    models, compared = {run.model for run in runs}, differing
+    if 2 * len(varied) < len(models):
+        compared = ["model"] if len(models) > 1 else []
+    factors = given.factors or [name for name in compared if name not in (given.endpoint, *given.world)]
+    if unused := [name for name in differing if name not in (*factors, given.endpoint, *given.world)]:
+        reading.doubts.append(f"The runs also differ in {some(unused)}, and are averaged over that.")
+    elif not given.factors:
+        for alike in _by_levels(runs, [ITEMS, *factors, "model", "task"]):
+            files = [run.file for run in alike]
+            if len(set(files)) > 1:
+                reading.doubts.append(
+                    f"{some(files)} show the same model and settings, so they count as repeats of one "
+                    "condition. If they are not, compare them with --factor file."
+                )
+    return factors
 
 
-def _repeats(
-    runs: Sequence[Run], settings: Sequence[Json], items: Sequence[str], names: Sequence[str]
-) -> Iterator[str]:
-    files: dict[tuple[str, ...], list[str]] = {}
-    for run, of_run, one in zip(runs, settings, items, strict=True):
-        files.setdefault((one, *(of_run[name] for name in names)), []).append(run.file)
-    for alike in files.values():
-        if len(set(alike)) > 1:
-            yield (
-                f"{some(alike)} show the same model and settings, so they count as repeats of one condition. "
-                "If they are not, compare them with --factor file."
-            )
-
-
-def _main_score(runs: Sequence[Run], scores: Sequence[str]) -> str:
+def _main_score(runs: Sequence[Run], reading: Reading) -> str:
+    """The first score that all the runs have."""
     scored = [run for run in runs if run.scores]
     if not scored:
-        raise InputError(
-            f"{runs[0].file} holds no scores. Score it with its tool, or give a measure of the replies, such "
-            'as --measure "reply|words".'
-        )
-    for score in scores:
+        way_out = 'Score it with its tool, or give a measure of the replies, such as --measure "reply|words".'
+        raise InputError(f"{runs[0].file} holds no scores.", way_out=way_out)
+    for score in reading.scores:
         if all(score in run.scores for run in scored):
+            if others := [other for other in reading.scores if other != score]:
+                reading.choices.append(f"The measure is {score}. --measure can name another: {some(others)}.")
             return score
     if len({run.task for run in scored}) == 1:
         by_scores = {some(run.scores): run.file for run in scored}
         changes = "; ".join(f"{file} has {names}" for names, file in by_scores.items())
-        raise InputError(
-            f"The scorer changed between these runs ({changes}), so their scores cannot be compared. Score "
-            "them all with one scorer."
-        )
-    each = dict.fromkeys(f"{run.task} has {some(run.scores)}" for run in scored)
-    raise InputError(
-        f"No score is in all of these runs ({'; '.join(each)}). Name the files of one task at a time."
-    )
+        cause = f"The scorer changed between these runs ({changes}), so their scores cannot be compared."
+        raise InputError(cause, way_out="Score them all with one scorer.")
+    each = "; ".join(dict.fromkeys(f"{run.task} has {some(run.scores)}" for run in scored))
+    way_out = "Name the files of one task at a time."
+    raise InputError(f"No score is in all of these runs ({each}).", way_out=way_out)
+
+
+def _why_not_own_mean(run: Run, score: str, roles: Roles) -> str | None:
+    """Why our mean is not the tool's, if it is not. A difference that nothing explains is refused."""
+    own, rows = run.own[score], run.rows
+    ours = _mean(rows, score, with_errors=roles.counts_errors)
+    if ours is None or math.isnan(own.value) or _agree(ours, own.value):
+        return None
+    figures = f"In {run.file}, for {run.model}, the mean of {score} is {ours:.4g} here and "
+    figures += f"{own.value:.4g} by the tool"
+    if _agree(_mean(rows, score, with_errors=True), own.value):
+        return f"{figures}, which counts errors as it scored them."
+    if any(_agree(_mean(rows, score, with_errors, missing=0), own.value) for with_errors in (False, True)):
+        return f"{figures}, which counts as 0 what is missing here."
+    if own.why_other:
+        return f"{figures}: {own.why_other}."
+    if own.rows and own.rows > len(rows):
+        figures += f", which had {own.rows:,} rows where the file has {len(rows):,}."
+    else:
+        figures += ", for no known reason."
+    _refuse_unless_accepted(figures, roles)
+    return figures
+
+
+def _weighs_tasks_equally(runs: Sequence[Run], score: str, roles: Roles) -> bool:
+    """Whether the tool's score for a group of just these tasks is the mean of their means."""
+    groups = {run.group.file: run.group for run in runs if run.group and score in run.group.scores}
+    needs_it = False
+    for file, group in groups.items():
+        by_task = {run.task: run.rows for run in runs if run.group and run.group.file == file}
+        own = group.scores[score]
+        over_items = _mean([row for rows in by_task.values() for row in rows], score)
+        over_tasks = fmean(_mean(rows, score) or 0 for rows in by_task.values())
+        if by_task.keys() != group.tasks or _agree(over_items, own):
+            continue
+        if _agree(over_tasks, own):
+            needs_it = True
+        else:
+            _refuse_unless_accepted(
+                f"In {file}, the group {group.name} has {score} {own:.4g}, but the mean is "
+                f"{over_items or 0:.4g} over its items and {over_tasks:.4g} over its tasks.",
+                roles,
+            )
+    return needs_it
+
+
+def _refuse_unless_accepted(figures: str, roles: Roles) -> None:
+    if not roles.accepts(_MEAN):
+        raise InputError(figures, way_out=f"To go on with the mean of these rows, add --accept {_MEAN}.")
+
+
+def _agree(ours: float | None, own: float) -> bool:
+    """Some tools give percent."""
+    return ours is not None and any(abs(ours - own / scale) <= _ROUNDING for scale in (1, 100))
+
+
+def _mean(
+    rows: Sequence[Row], score: str, with_errors: bool = False, missing: float | None = None
+) -> float | None:
+    """Inspect averages an item's epochs first."""
+    values: dict[object, list[float]] = {}
+    for number, row in enumerate(rows):
+        if row.fault and not with_errors:
+            continue
+        try:
+            value: float | None = number_of(row.cells.get(score))
+        except (NoNumber, ValueError):
+            value = missing
+        if value is not None:
+            values.setdefault(row.cells["id"] if "epoch" in row.cells else number, []).append(value)
+    return fmean(map(fmean, values.values())) if values else None

@@ -10,18 +10,18 @@ from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.tasks.importing.source import ERROR, Row, flattened
 from luckproof.tasks.importing.table_files import MAX_JSON_BYTES, parsed
-from luckproof.tasks.importing.tools.arms import NOT_RUN, Run
+from luckproof.tasks.importing.tools.arms import Own, Run
 from luckproof.tasks.importing.tools.eval_archive import header_text, sample_texts
-from luckproof.tasks.importing.tools.own_means import Own
 
 KIND = "Inspect's logs"
 _GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0}
 _WORDS = {"yes": 1, "no": 0}
 _MOST_EPOCHS = 1000
-_READ_ELSEWHERE = {"task", "task_args", "model", "model_generate_config", "model_args", "config", "scorers"}
+_READ_ELSEWHERE = "task|task_args|model|model_generate_config|model_args|config|scorers"
 _HARMLESS = re.compile(
     r"(eval|eval_set|run|task)_id|created|tags|revision|packages|dataset|viewer|metrics|headline_metric"
     r"|task_(file|display_name|registry_name|args_passed|attribs)|solver(_args(_passed)?)?"
+    f"|{_READ_ELSEWHERE}"
 )
 _HARMLESS_CONFIG = re.compile(
     r"limit|sample_(id|shuffle)|epochs(_reducer)?|(fail|retry|score)_on_error|continue_on_fail|log_\w+"
@@ -32,25 +32,20 @@ _VITALS_MODEL = re.compile(r'(ellmer::)?chat_\w+\((model = "[^"]*")?\)|<Chat>')
 
 
 def is_log(document: Any) -> bool:
-    return (
-        isinstance(document, dict) and isinstance(document.get("eval"), dict) and "task" in document["eval"]
-    )
+    spec = document.get("eval") if isinstance(document, dict) else None
+    return isinstance(spec, dict) and "task" in spec
 
 
-def from_archive(path: Path, name: str) -> list[Run]:
+def from_archive(path: Path, name: str) -> Run:
     try:
         with path.open("rb") as file:
             header = parsed(header_text(file, MAX_JSON_BYTES), name)
-            return [_run(header, (parsed(text, name) for text in sample_texts(file, MAX_JSON_BYTES)), name)]
+            return run_of(header, (parsed(text, name) for text in sample_texts(file, MAX_JSON_BYTES)), name)
     except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise InputError(str(error), name) from None
 
 
-def from_document(log: Json, name: str) -> list[Run]:
-    return [_run(log, log.get("samples") or (), name)]
-
-
-def _run(header: Json, samples: Iterable[Json], name: str) -> Run:
+def run_of(header: Json, samples: Iterable[Json], name: str) -> Run:
     spec, status = header["eval"], header.get("status", "started")
     rows, scores = [], dict[str, Any]()
     for number, sample in enumerate(samples, 1):
@@ -58,37 +53,22 @@ def _run(header: Json, samples: Iterable[Json], name: str) -> Run:
         scores |= scored
         fault = "invalidated" if sample.get("invalidation") else ERROR if sample.get("error") else None
         rows.append(Row(number, _cells(sample) | _tokens(sample, spec) | scored, fault))
+    if not rows and status == "success":
+        raise InputError("this log holds no samples.", name, "Run the task without --no-log-samples.")
     if not rows:
-        cause = (
-            "Run the task without --no-log-samples." if status == "success" else f"Its status is {status}."
-        )
-        raise InputError(f"{name}: this log holds no samples. {cause}")
-    doubts = []
+        raise InputError(f"this log holds no samples. Its status is {status}.", name)
+    run = Run(KIND, name, spec["model"], spec["task"], spec.get("task_id"), rows, list(scores))
     if status != "success":
-        doubts.append(f"{name} did not finish (its status is {status}). What it did not run is missing.")
-        rows += _not_run(spec, rows)
+        run.doubts.append(f"{name} did not finish (its status is {status}). What it did not run is missing.")
+        run.rows += _not_run(spec, rows)
     results = header.get("results") or {}
     headline = results.get("headline") or spec.get("headline_metric")
-    main = (
-        _score_name(headline.get("scorer"), headline.get("score"), scores)
-        if isinstance(headline, dict)
-        else None
-    )
-    settings, wholes = _settings(header)
-    in_order = sorted(scores, key=lambda score: score != main)
-    own = _own(results, spec, scores)
-    return Run(
-        name,
-        spec["model"],
-        spec["task"],
-        settings,
-        rows,
-        in_order,
-        spec.get("task_id"),
-        wholes,
-        own,
-        doubts=doubts,
-    )
+    if isinstance(headline, dict):
+        main = _score_name(headline.get("scorer"), headline.get("score"), scores)
+        run.scores.sort(key=lambda score: score != main)
+    run.settings, run.wholes = _settings(header)
+    run.own = _own(results, spec, scores)
+    return run
 
 
 def _score_name(scorer: str | None, score: str | None, known: Json) -> str:
@@ -106,9 +86,8 @@ def _own(results: Json, spec: Json, known: Json) -> dict[str, Own]:
         why = None if metric in ("accuracy", "mean") else f"its figure is `{metric}`, and ours the mean"
         if reducer != "mean":
             why = f"it reduces the epochs by {reducer}, and here they are averaged"
-        found[_score_name(score.get("scorer"), score["name"], known)] = Own(
-            metrics[metric]["value"], why, results.get("total_samples")
-        )
+        name = _score_name(score.get("scorer"), score["name"], known)
+        found[name] = Own(metrics[metric]["value"], why, results.get("total_samples"))
     return found
 
 
@@ -127,14 +106,8 @@ def _settings(header: Json) -> tuple[Json, dict[str, list[str]]]:
         settings |= {k: v for k, v in parameters.items() if not _VITALS_MODEL.fullmatch(str(v))}
         wholes |= {name: ["task", "solver", *arguments] for name in parameters}
     settings |= flattened(spec.get("model_args") or {}, "model_args.")
-    config = {
-        key: value for key, value in (spec.get("config") or {}).items() if not _HARMLESS_CONFIG.fullmatch(key)
-    }
-    rest = {
-        key: value
-        for key, value in spec.items()
-        if key not in _READ_ELSEWHERE and not _HARMLESS.fullmatch(key)
-    }
+    config = _without(_HARMLESS_CONFIG, spec.get("config") or {})
+    rest = _without(_HARMLESS, spec)
     for scorer in spec.get("scorers") or ():
         options = scorer.get("options") or {}
         rest[scorer["name"].partition("(")[0]] = options
@@ -148,6 +121,10 @@ def _settings(header: Json) -> tuple[Json, dict[str, list[str]]]:
     return settings | others | settings, wholes
 
 
+def _without(harmless: re.Pattern[str], settings: Json) -> Json:
+    return {key: value for key, value in settings.items() if not harmless.fullmatch(key)}
+
+
 def _tokens(sample: Json, spec: Json) -> Json:
     """Of all the model's calls: `output` has only the last. A grader's are not the model's."""
     by_model, model = sample.get("model_usage") or {}, spec["model"]
@@ -157,12 +134,10 @@ def _tokens(sample: Json, spec: Json) -> Json:
     as_grader = (sample.get("role_usage") or {}).get("grader") or {}
     if not isinstance(roles.get("grader"), dict) or roles["grader"].get("model") != model:
         as_grader = {}
-    return {
-        name: sum(usage.get(name) or 0 for usage in usages) - as_grader.get(name, 0)
-        if name in usages[0]
-        else None
-        for name in ("input_tokens", "output_tokens", "total_tokens")
-    }
+    tokens: Json = dict.fromkeys(("input_tokens", "output_tokens", "total_tokens"))
+    for name in tokens.keys() & usages[0].keys():
+        tokens[name] = sum(usage.get(name) or 0 for usage in usages) - as_grader.get(name, 0)
+    return tokens
 
 
 def _cells(sample: Json) -> Json:
@@ -202,4 +177,4 @@ def _not_run(spec: Json, rows: list[Row]) -> list[Row]:
     done = {(row.cells["id"], row.cells["epoch"]) for row in rows}
     planned = itertools.product((spec.get("dataset") or {}).get("sample_ids") or (), epochs)
     lacking = [{"id": id_, "epoch": epoch} for id_, epoch in planned if (id_, epoch) not in done]
-    return [Row(number, cells, NOT_RUN) for number, cells in enumerate(lacking, len(rows) + 1)]
+    return [Row(number, cells, "not_run") for number, cells in enumerate(lacking, len(rows) + 1)]

@@ -9,8 +9,7 @@ from typing import Any
 from luckproof.protocol.calls import Json
 from luckproof.tasks.importing.source import Row, flattened
 from luckproof.tasks.importing.table_files import ending_of, json_document, json_lines
-from luckproof.tasks.importing.tools.arms import Run
-from luckproof.tasks.importing.tools.own_means import Group, Own
+from luckproof.tasks.importing.tools.arms import Group, Own, Run
 
 KIND = "lm-evaluation-harness's samples"
 NEEDS_SAMPLES = "lm-evaluation-harness keeps each item's result only with --log_samples."
@@ -27,34 +26,31 @@ def is_sample(row: Json) -> bool:
 
 
 def is_summary(document: Any) -> bool:
-    return (
-        isinstance(document, dict)
-        and "config" in document
-        and bool({"configs", "versions"} & document.keys())
-    )
+    keys = document if isinstance(document, dict) else ()
+    return "config" in keys and ("configs" in keys or "versions" in keys)
 
 
 def summary_beside(samples: Path) -> Path | None:
     """It is named after --output_path, if that was a file."""
     if not (named := _FILE_NAME.fullmatch(samples.name)):
         return None
-    return min(
-        (p for p in samples.parent.glob(f"*_{named['time']}.json*") if ending_of(p) == ".json"), default=None
-    )
+    beside = samples.parent.glob(f"*_{named['time']}.json*")
+    return min((path for path in beside if ending_of(path) == ".json"), default=None)
 
 
-def from_samples(path: Path, name: str) -> list[Run]:
+def from_samples(path: Path, name: str) -> Run:
     named, beside = _FILE_NAME.fullmatch(path.name), summary_beside(path)
     task = named["task"] if named else path.stem
     summary = json_document(beside, beside.name) if beside else {}
     config = summary.get("configs", {}).get(task, {})
+    run = Run(KIND, name, summary.get("model_name") or path.parent.name, task, key=path.name)
     # A perplexity or a BLEU score is no mean over items.
     metrics = config.get("metric_list") or ()
     no_means = {"perplexity", *(m["metric"] for m in metrics if m.get("aggregation", "mean") != "mean")}
     filters = [one["name"] for one in config.get("filter_list") or ()] or ["none"]
     rows: dict[object, Row] = {}
-    scores, seen, skipped = dict[str, Any](), Counter[object](), set[str]()
-    for number, sample in json_lines(path, name, skipped):
+    scores, seen = dict[str, Any](), Counter[object]()
+    for number, sample in json_lines(path, name, run.skipped):
         # An item has one line for each filter. Before 0.4.7, only their order tells which.
         place = sample["doc_id"], sample.get("filter")
         repeat, filter_ = seen[place], sample.get("filter")
@@ -64,39 +60,19 @@ def from_samples(path: Path, name: str) -> list[Run]:
         scored = _scores(sample, no_means, filter_)
         rows.setdefault((sample["doc_id"], repeat), Row(number, _cells(sample))).cells.update(scored)
         scores |= scored
-    model = summary.get("model_name") or path.parent.name
-    doubts = (
-        []
-        if summary
-        else [
-            "Without the results_*.json beside it, a file's model is its folder's name, and its "
-            "settings are unknown."
-        ]
-    )
-    settings, wholes = _settings(summary, config, model)
-    count = summary.get("n-samples", {}).get(task, {}).get("effective")
-    why = "its last line is cut" if skipped else None
-    own = {
-        score: Own(value, why, count)
-        for score, value in _figures(summary.get("results", {}).get(task, {})).items()
-    }
-    group = _widest_group(summary, f"{Path(name).with_name(beside.name)}") if beside else None
-    return [
-        Run(
-            name,
-            model,
-            task,
-            settings,
-            [*rows.values()],
-            [*scores],
-            path.name,
-            wholes,
-            own,
-            group,
-            doubts,
-            skipped,
+    run.rows, run.scores = list(rows.values()), list(scores)
+    run.settings, run.wholes = _settings(summary, config, run.model)
+    if not (beside and summary):
+        run.doubts.append(
+            "Without the results_*.json beside it, a file's model is its folder's name, and its settings are "
+            "unknown."
         )
-    ]
+        return run
+    count = summary.get("n-samples", {}).get(task, {}).get("effective")
+    for score, value in _figures(summary.get("results", {}).get(task, {})).items():
+        run.own[score] = Own(value, "its last line is cut" if run.skipped else None, count)
+    run.group = _widest_group(summary, str(Path(name).with_name(beside.name)))
+    return run
 
 
 def _score_name(metric: str, filter_: str) -> str:
@@ -104,9 +80,9 @@ def _score_name(metric: str, filter_: str) -> str:
 
 
 def _figures(results: Json) -> dict[str, float]:
-    return {
-        _score_name(*key.partition(",")[::2]): v for key, v in results.items() if isinstance(v, int | float)
-    }
+    """The tool's own figures, whose keys are `METRIC,FILTER`."""
+    numbers = {key.partition(","): value for key, value in results.items() if isinstance(value, int | float)}
+    return {_score_name(metric, filter_): value for (metric, _, filter_), value in numbers.items()}
 
 
 def _widest_group(summary: Json, file: str) -> Group | None:
@@ -115,9 +91,8 @@ def _widest_group(summary: Json, file: str) -> Group | None:
     def tasks_of(name: str) -> frozenset[str]:
         return frozenset().union(*map(tasks_of, subtasks[name])) if subtasks.get(name) else frozenset([name])
 
-    groups = [
-        Group(file, name, tasks_of(name), _figures(own)) for name, own in summary.get("groups", {}).items()
-    ]
+    scores = summary.get("groups", {})
+    groups = [Group(file, name, tasks_of(name), _figures(own)) for name, own in scores.items()]
     return max(groups, key=lambda group: len(group.tasks), default=None)
 
 
@@ -141,16 +116,14 @@ def _settings(summary: Json, config: Json, model: str) -> tuple[Json, dict[str, 
         **of_task,
         **flattened(of_run),
     }
-    wholes = {
-        key: ["task", key.removeprefix("fewshot_config.")] for key in of_task if "fewshot_config." in key
-    }
-    wholes = {key: ["task"] for key in (*_PROMPT_KEYS, *of_task, "until")} | wholes
+    wholes = {key: ["task"] for key in (*_PROMPT_KEYS, *of_task, "until")}
+    for key in of_task:
+        if "fewshot_config." in key:
+            wholes[key].append(key.removeprefix("fewshot_config."))
     wholes |= {f"model_args.{key}": ["model"] for key in _OF_THE_MODEL}
-    wholes |= {
-        "chat_template_sha": ["model", "chat_template"],
-        "fewshot_draw": ["num_fewshot"],
-        "model_dtype": ["model", "model_args.dtype"],
-    }
+    wholes["chat_template_sha"] = ["model", "chat_template"]
+    wholes["fewshot_draw"] = ["num_fewshot"]
+    wholes["model_dtype"] = ["model", "model_args.dtype"]
     wholes["model_revision"] = ["model", "model_args.revision"]
     return settings, wholes
 

@@ -3,13 +3,11 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from luckproof.protocol.calls import Json
 from luckproof.tasks.importing.source import ERROR, Row, flattened, text_of
-from luckproof.tasks.importing.tools.arms import Run
-from luckproof.tasks.importing.tools.own_means import Own
+from luckproof.tasks.importing.tools.arms import Own, Run
 
 KIND = "promptfoo's results"
 _FAILED_WITH_AN_ERROR = 2
@@ -21,6 +19,7 @@ _NAMES = (
     ("variables", "description", "checks"),
 )
 """What may name a test. Its number is the last resort, since that changes with --repeat and with filters."""
+_GRADING_OPTIONS = ("provider", "rubricPrompt", "transform")
 _IDENTITY = (*_NAMES[-1], "number")
 
 
@@ -34,8 +33,8 @@ def results_in(document: Any) -> list[Json]:
     return document if isinstance(document, list) and document and is_result(document[0]) else []
 
 
-def runs_of(results: list[Json], name: str, document: Json) -> list[Run]:
-    """One for each column of promptfoo's own table."""
+def runs_of(results: list[Json], name: str, document: Json, skipped: set[str]) -> list[Run]:
+    """One for each column of promptfoo's own table. A .jsonl file has no `document` around its results."""
     columns: dict[tuple[int, str, str], list[tuple[int, Json]]] = {}
     for number, result in enumerate(results, 1):
         provider, prompt = result["provider"], result["prompt"]
@@ -55,22 +54,21 @@ def runs_of(results: list[Json], name: str, document: Json) -> list[Run]:
         seen[provider, prompt] += 1
         model = provider if seen[provider, prompt] == 1 else f"{provider} ({seen[provider, prompt]})"
         template = templates[position] if position < len(templates) else {}
-        first = of_arm[0][1]
-        parameters = flattened(entry.get("config") or {}) | (
-            {"transform": entry["transform"]} if "transform" in entry else {}
-        )
-        settings = {"prompt": prompt} | ({"template": template["raw"]} if template else {})
-        settings |= (
-            {"provider": first["provider"].get("id")}
-            | parameters
-            | flattened(first["prompt"].get("config") or {})
-        )
-        wholes = {"prompt": ["file"], "template": ["prompt", "file"], "provider": ["model"]}
-        wholes |= {name: ["model"] for name in parameters if has_one_model or name == "model"}
-        rows = [Row(n, _cells(result, repeats), ERROR if _is_error(result) else None) for n, result in of_arm]
-        named = dict.fromkeys(score for _, result in of_arm for score in _scores(result))
         key = min((result["id"] for _, result in of_arm if "id" in result), default=None)
-        runs.append(Run(name, model, "tests", settings, rows, [*named], key, wholes, _own(template, rows)))
+        run = Run(KIND, name, model, "tests", key, has_settings=bool(document), skipped=skipped)
+        for number, result in of_arm:
+            run.rows.append(Row(number, _cells(result, repeats), ERROR if _is_error(result) else None))
+        run.scores = list(dict.fromkeys(score for _, result in of_arm for score in _scores(result)))
+        run.own = _own(template, run.rows)
+        first, parameters = of_arm[0][1], flattened(entry.get("config") or {})
+        if "transform" in entry:
+            parameters["transform"] = entry["transform"]
+        run.settings = {"prompt": prompt} | ({"template": template["raw"]} if template else {})
+        run.settings["provider"] = first["provider"].get("id")
+        run.settings |= parameters | flattened(first["prompt"].get("config") or {})
+        run.wholes = {"prompt": ["file"], "template": ["prompt", "file"], "provider": ["model"]}
+        run.wholes |= {name: ["model"] for name in parameters if has_one_model or name == "model"}
+        runs.append(run)
     return runs
 
 
@@ -84,7 +82,7 @@ def _own(template: Json, rows: Sequence[Row]) -> dict[str, Own]:
     return {score: Own(value / total, why) for score, value in sums.items() if value is not None}
 
 
-def with_ids(runs: Sequence[Run]) -> list[Run]:
+def name_the_tests(runs: Sequence[Run]) -> None:
     """Names the tests by what tells them all apart in each file, and pairs the most across files."""
 
     def name(row: Row, keys: Sequence[str]) -> str:
@@ -102,17 +100,14 @@ def with_ids(runs: Sequence[Run]) -> list[Run]:
     checks = [{row.cells["id"]: row.cells["checks"] for row in run.rows} for run in runs]
     shared = sorted(set(checks[0]).intersection(*checks))
     firsts: dict[tuple[str, ...], str] = {}
-    graders = [
-        firsts.setdefault(tuple(of[id_] for id_ in shared), run.file)
-        for run, of in zip(runs, checks, strict=True)
-    ]
-    doubts = []
+    for run, of_run in zip(runs, checks, strict=True):
+        first = firsts.setdefault(tuple(of_run[id_] for id_ in shared), run.file)
+        run.settings["assertions"] = f"as in {first}"
     if count(every, best) < count(every, (*best, "variables")):
-        doubts.append("Tests are paired by their descriptions, since their variables differ between files.")
-    return [
-        replace(run, settings=run.settings | {"assertions": f"as in {file}"}, doubts=doubts)
-        for run, file in zip(runs, graders, strict=True)
-    ]
+        for run in runs:
+            run.doubts = [
+                "Tests are paired by their descriptions, since their variables differ between files."
+            ]
 
 
 def _is_error(result: Json) -> bool:
@@ -137,15 +132,9 @@ def _cells(result: Json, repeats: int) -> Json:
     given = test.get("vars") or result["vars"]
     variables = {k: v for k, v in sorted(given.items()) if not k.startswith("_") and k != "sessionId"}
     described = "; ".join(f"{name}: {text_of(value)}" for name, value in variables.items())
-    graded = [
-        (part or {}).get("assertion")
-        for part in (result.get("gradingResult") or {}).get("componentResults") or ()
-    ]
-    options = {
-        key: value
-        for key, value in (test.get("options") or {}).items()
-        if key in ("provider", "rubricPrompt", "transform")
-    }
+    parts = (result.get("gradingResult") or {}).get("componentResults") or ()
+    graded = [(part or {}).get("assertion") for part in parts]
+    options = {key: value for key, value in (test.get("options") or {}).items() if key in _GRADING_OPTIONS}
     checks = [test.get("assert") if test else graded, test.get("threshold"), options]
     number = result.get("repeatGroupId") or f"test {result.get('testIdx', 0) // repeats}"
     is_error = _is_error(result)
