@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from luckproof.analysis.plan.plan_schema import PLAN
-from luckproof.cli import COMMANDS, add_command
+from luckproof.cli import COMMANDS, Command, add_command
 from luckproof.pipeline.experiment import STUDY_KEYS
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import STUDY, protocol_schema
@@ -74,7 +74,7 @@ def commands_page() -> Iterator[str]:
     yield "# Commands"
     yield "Each exits 0 on success, 1 on a negative finding or an unfinished run, and 2 on bad input."
     for name in (name for name in COMMANDS if name != "step"):
-        parser = argparse.ArgumentParser(add_help=False)
+        parser = Command(add_help=False)
         add_command(parser, name)
         yield f"## luckproof {name}\n\n{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}."
         yield table(["Argument", "Meaning"], [argument(action) for action in parser._actions])

@@ -82,9 +82,8 @@ def audit(
     """
     from luckproof.cli.python_calls import audit_in_child
 
-    models = [model] if isinstance(model, str) else list(model)
-    named = {"out": out, "instruction": instruction, "writer": writer}
-    return audit_in_child(models, params or {}, named | options)
+    named = {"model": model, "out": out, "instruction": instruction, "writer": writer}
+    return audit_in_child(params or {}, named | options)
 
 
 def describe_failure(
@@ -144,8 +143,7 @@ def verify(
 
     The result is false unless the record verifies and meets each of `require`, such as "registered".
     """
-    from luckproof.cli.child import in_child
-    from luckproof.cli.python_calls import Verdict
+    from luckproof.cli.python_calls import Verdict, in_child
 
     flags = [f"--require={one}" for one in ([require] if isinstance(require, str) else require)]
     flags += ["--online"] if online else []

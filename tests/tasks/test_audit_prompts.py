@@ -12,12 +12,10 @@ from hypothesis import strategies as st
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Reply
 from luckproof.protocol.templates import Template
-from luckproof.tasks.auditing.advice import notes_on
+from luckproof.tasks.auditing.audit_page import notes_on
 from luckproof.tasks.auditing.options import Audit
-from luckproof.tasks.auditing.placeholders import pieces
-from luckproof.tasks.auditing.prompts import _template
-from luckproof.tasks.auditing.scenario import read_scenario
-from luckproof.tasks.auditing.scenario_worlds import audit_worlds
+from luckproof.tasks.auditing.prompts import _template, pieces
+from luckproof.tasks.auditing.scenario import audit_worlds, read_scenario
 
 CASES = Path(__file__).parents[1] / "cases/audit"
 NO_LOG = EXAMPLES / "no-log.yaml"

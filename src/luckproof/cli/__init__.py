@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from luckproof.errors import LuckproofError
 from luckproof.protocol.garbage import collect_seldom
@@ -38,13 +39,53 @@ def user_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def protocol_name(text: str) -> str:
+    """A shell completes the name to the file's path."""
+    return text.removeprefix("protocol/").removesuffix(".yaml")
+
+
+class Command(argparse.ArgumentParser):
+    """A command's parser, with the kinds of argument that several commands have."""
+
+    def flag(self, name: str, meaning: str) -> None:
+        self.add_argument(name, action="store_true", help=meaning)
+
+    def value(self, name: str, metavar: str | None, meaning: str, **more: Any) -> None:
+        self.add_argument(name, metavar=metavar, help=meaning, **more)
+
+    def path(self, name: str, metavar: str, meaning: str, **more: Any) -> None:
+        self.value(name, metavar, meaning, type=user_path, **more)
+
+    def repeatable(self, name: str, metavar: str | None, meaning: str, **more: Any) -> None:
+        self.value(name, metavar, meaning, action="append", default=[], **more)
+
+    def record(self) -> None:
+        self.path("record", "RECORD", "a run's folder, a bundle or its zip")
+
+    def protocol(self, default: str = "the protocol in workflow/config.yaml") -> None:
+        """A protocol's name, which `chosen_protocol` reads."""
+        either = self.add_mutually_exclusive_group()
+        either.add_argument("name", nargs="?", type=protocol_name, metavar="NAME", help=f"default: {default}")
+        either.add_argument("--protocol", type=protocol_name, metavar="NAME", help="the same, as a flag")
+
+    def reference(self, text: str) -> None:
+        """A text to end the help with, laid out as it is."""
+        self.epilog, self.formatter_class = text, argparse.RawDescriptionHelpFormatter
+
+
+def chosen_protocol(arguments: argparse.Namespace) -> dict[str, str]:
+    """The setting `protocol`, if the command line names one."""
+    name = arguments.name or arguments.protocol
+    return {"protocol": name} if name else {}
+
+
 def discard_output() -> None:
     """For when `| head` has read enough. Python would try the pipe again on its way out."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def parser_for(words: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Command(
         prog="luckproof",
         description="Pre-registered experiments on language models, with records that anyone can verify.",
         epilog="Large studies run through Snakemake: snakemake --cores 8 confirmatory --config protocol=NAME",
@@ -62,7 +103,7 @@ def parser_for(words: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
-def add_command(parser: argparse.ArgumentParser, name: str) -> None:
+def add_command(parser: Command, name: str) -> None:
     module = importlib.import_module(f"luckproof.cli.{name}")
     module.add_arguments(parser)
     parser.set_defaults(run=module.run)

@@ -5,19 +5,21 @@ import json
 import math
 import shutil
 import sys
-from contextlib import redirect_stdout
-from dataclasses import replace
+from contextlib import redirect_stdout, suppress
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from luckproof.cli import user_path
+from luckproof.cli import Command, audit_text, user_path
 from luckproof.errors import InputError, LuckproofError, Place, WayOut
+from luckproof.pipeline.checks.panel import check_params
+from luckproof.pipeline.forecast import forecast
 from luckproof.protocol.calls import Json
-
-if TYPE_CHECKING:
-    from luckproof.protocol.settings import Settings
-    from luckproof.tasks.auditing.options import Audit
+from luckproof.protocol.settings import CONFIG_FILE, Settings, load_settings
+from luckproof.tasks.auditing.audit_page import conclude, notes_on
+from luckproof.tasks.auditing.audit_protocol import PROTOCOL
+from luckproof.tasks.auditing.audit_run import default_worlds, experiment_in, run_audit
+from luckproof.tasks.auditing.options import Audit
 
 REFERENCE = """\
 an instruction's file:
@@ -105,96 +107,63 @@ _WAYS_OUT = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = REFERENCE, argparse.RawDescriptionHelpFormatter
-    add = parser.add_argument
-    add(
-        "--model",
-        action="append",
-        required=True,
-        help="a LiteLLM name, local/HUB_ID or simulated/AGENT; may be repeated",
+def add_arguments(parser: Command) -> None:
+    """An argument that is stored under the name of a field of `Audit` is passed on as that field."""
+    parser.reference(REFERENCE)
+    flag, value, path, repeatable = parser.flag, parser.value, parser.path, parser.repeatable
+    repeatable(
+        "--model", None, "a LiteLLM name, local/HUB_ID or simulated/AGENT; may be repeated", required=True
     )
-    add(
-        "--instruction",
-        type=user_path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="what your agent is told after a run, as text or chat messages; repeat it to compare versions",
+    meaning = "what your agent is told after a run, as text or chat messages; repeat it to compare versions"
+    repeatable("--instruction", "FILE", meaning, type=user_path, dest="instructions")
+    value(
+        "--agent", "NAME", "a whole agent, as it is: hermes, nanobot, or your agent's file", dest="agent_file"
     )
-    add("--agent", metavar="NAME", help="a whole agent, as it is: hermes, nanobot, or your agent's file")
-    add("--entry-field", metavar="NAME", help="the field of the reply's JSON that your agent stores")
-    add(
-        "--writer",
-        action="append",
-        default=[],
-        metavar="MODULE:FUNCTION",
-        help="your memory code: takes the run, returns the entry; repeat it to compare versions",
+    value("--entry-field", "NAME", "the field of the reply's JSON that your agent stores")
+    meaning = "your memory code: takes the run, returns the entry; repeat it to compare versions"
+    repeatable("--writer", "MODULE:FUNCTION", meaning, dest="writers")
+    value("--reader", "MODULE:FUNCTION", "your agent: takes a task and an entry, returns a tool")
+    value("--python", "PATH", "the Python, or the virtual environment, that runs your code")
+    value("--processes", "N", "for each of your functions (default 4)", type=int)
+    path("--scenario", "FILE", "your own system prompt, tools, tasks and errors", dest="scenario_file")
+    path("--store", "FILE", "entries that the memory holds: also test later runs", dest="store_file")
+    flag("--with-remedies", "also try the shipped remedies on your first instruction")
+    flag("--only-mine", "leave out the three reference instructions")
+    value("--margin", "SHARE", "the most harm to allow (default 0.10)", type=_amount)
+    meaning = "the next run must call a dead tool less often than this (default 0.5)"
+    value("--max-dead-calls", "SHARE", meaning, type=_amount, dest="most_dead")
+    flag("--keep-cut-off", "store a reply that reached its token limit as it stands")
+    flag("--restrict-answer", "let a local/ model write only the answer line")
+    path("--junit", "FILE", "also write the result as JUnit XML")
+    meaning = "a new folder, or an earlier audit's, which goes on if it is half done; a dry run needs none"
+    path("--out", "DIR", meaning)
+    value("--worlds", "N", "a multiple of 4 (default 112, or those of a half-done audit)", type=int)
+    value("--seed", None, "another seed gives other worlds")
+    value("--api-base", "URL", "your own server, for --model hosted_vllm/NAME")
+    value("--api-base-env", "VARIABLE", "the same, kept out of the record")
+    value("--api-key-env", "VARIABLE", "the variable with the key, if not the provider's usual one")
+    repeatable("--param", "NAME=VALUE", "such as temperature=0; may be repeated")
+    meaning = "the most to spend, or `unlimited`; it stays with the audit (default 5)"
+    value("--budget", "USD", meaning, type=lambda text: math.inf if text == "unlimited" else _amount(text))
+    parser.add_argument(
+        "--price", type=_amount, nargs=2, metavar=("IN", "OUT"), help="dollars per million tokens"
     )
-    add("--reader", metavar="MODULE:FUNCTION", help="your agent: takes a task and an entry, returns a tool")
-    add("--python", metavar="PATH", help="the Python, or the virtual environment, that runs your code")
-    add("--processes", type=int, metavar="N", help="for each of your functions (default 4)")
-    add("--scenario", type=user_path, metavar="FILE", help="your own system prompt, tools, tasks and errors")
-    add("--store", type=user_path, metavar="FILE", help="entries that the memory holds: also test later runs")
-    add(
-        "--with-remedies", action="store_true", help="also try the shipped remedies on your first instruction"
-    )
-    add("--only-mine", action="store_true", help="leave out the three reference instructions")
-    add("--margin", type=_amount, default=0.1, metavar="SHARE", help="the most harm to allow (default 0.10)")
-    add(
-        "--max-dead-calls",
-        type=_amount,
-        default=0.5,
-        metavar="SHARE",
-        help="the next run must call a dead tool less often than this (default 0.5)",
-    )
-    add("--keep-cut-off", action="store_true", help="store a reply that reached its token limit as it stands")
-    add("--restrict-answer", action="store_true", help="let a local/ model write only the answer line")
-    add("--junit", type=user_path, metavar="FILE", help="also write the result as JUnit XML")
-    add(
-        "--out",
-        type=user_path,
-        metavar="DIR",
-        help="a new folder, or an earlier audit's, which goes on if it is half done; a dry run needs none",
-    )
-    add(
-        "--worlds", type=int, metavar="N", help="a multiple of 4 (default 112, or those of a half-done audit)"
-    )
-    add("--seed", default="1", help="another seed gives other worlds")
-    add("--api-base", metavar="URL", help="your own server, for --model hosted_vllm/NAME")
-    add("--api-base-env", metavar="VARIABLE", help="the same, kept out of the record")
-    add(
-        "--api-key-env", metavar="VARIABLE", help="the variable with the key, if not the provider's usual one"
-    )
-    add(
-        "--param",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="such as temperature=0; may be repeated",
-    )
-    add(
-        "--budget",
-        type=lambda text: math.inf if text == "unlimited" else _amount(text),
-        metavar="USD",
-        help="the most to spend, or `unlimited`; it stays with the audit (default 5)",
-    )
-    add("--price", type=_amount, nargs=2, metavar=("IN", "OUT"), help="dollars per million tokens")
-    add("--concurrency", type=int, metavar="N", help="calls at once (default 16, or 4 with --agent)")
-    add("--timeout", type=_amount, default=600, metavar="SECONDS", help="for one call or entry (default 600)")
-    add("--go-on", action="store_true", help="do not pause where many early replies are unusable")
-    add("--dry-run", action="store_true", help="show the cost, and stop")
-    add("--json", action="store_true", help="print the result as one JSON object")
+    value("--concurrency", "N", "calls at once (default 16, or 4 with --agent)", type=int)
+    value("--timeout", "SECONDS", "for one call or entry (default 600)", type=_amount, default=600)
+    flag("--go-on", "do not pause where many early replies are unusable")
+    flag("--dry-run", "show the cost, and stop")
+    flag("--json", "print the result as one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from luckproof.cli import audit_text
-
     junit = None if arguments.dry_run else arguments.junit
     is_junit_ours = False
     try:
         if junit:  # First, so that a run which is killed leaves an error and not an earlier pass.
-            _require_outside(junit, arguments.out)
+            if arguments.out and junit.resolve().is_relative_to(arguments.out.resolve()):
+                raise InputError(
+                    "--out holds only the audit's record.", f"--junit {junit}", "Name a file outside it."
+                )
             audit_text.write_error(junit, "The audit was stopped before its end. The same command goes on.")
             is_junit_ours = True
         with redirect_stdout(sys.stderr):
@@ -224,9 +193,7 @@ def _in_audit_words(error: LuckproofError) -> str:
 
 
 def _option_at(place: Place) -> str:
-    from luckproof.protocol.settings import CONFIG_FILE
-    from luckproof.tasks.auditing.audit_protocol import PROTOCOL
-
+    """The option behind a key of the protocol or of the settings, neither of which the user has seen."""
     if place.file == CONFIG_FILE and place.keys[:1] == ("prices",):
         return "--price"
     if place.file == PROTOCOL and place.keys[:1] == ("stages",):
@@ -243,52 +210,31 @@ def _option_at(place: Place) -> str:
 
 
 def _audit(arguments: argparse.Namespace) -> Json:
-    from luckproof.cli.audit_text import show_cost
-    from luckproof.pipeline.checks.panel import check_params
-    from luckproof.pipeline.forecast import forecast
-    from luckproof.tasks.auditing.advice import notes_on
-    from luckproof.tasks.auditing.audit_page import conclude
-    from luckproof.tasks.auditing.audit_run import default_worlds, experiment_in, run_audit
-    from luckproof.tasks.auditing.options import Audit
-
     if arguments.out is None and not arguments.dry_run:
-        raise InputError("--out is missing. Name a new folder, or the one to resume.")
-    access = {name: getattr(arguments, name) for name in ("api_base", "api_base_env", "api_key_env")}
+        raise InputError("--out is missing.", way_out="Name a new folder, or the one to resume.")
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    options = {field.name: given[field.name] for field in fields(Audit) if field.name in given}
+    if arguments.worlds is None:
+        options["worlds"] = default_worlds(arguments.out)
     audit = Audit(
-        models=arguments.model,
-        instructions=arguments.instruction,
-        writers=arguments.writer,
-        scenario_file=arguments.scenario,
-        store_file=arguments.store,
-        most_dead=arguments.max_dead_calls,
+        arguments.model,
         params=dict(sorted(map(_param, arguments.param), key=lambda pair: pair[0])),
-        access={name: value for name, value in access.items() if value is not None},
-        reader=arguments.reader,
-        agent_file=arguments.agent,
-        entry_field=arguments.entry_field,
-        only_mine=arguments.only_mine,
-        with_remedies=arguments.with_remedies,
-        keep_cut_off=arguments.keep_cut_off,
-        restrict_answer=arguments.restrict_answer,
-        margin=arguments.margin,
-        worlds=default_worlds(arguments.out) if arguments.worlds is None else arguments.worlds,
-        seed=arguments.seed,
+        access={name: given[name] for name in ("api_base", "api_base_env", "api_key_env") if name in given},
+        **options,
     )
     experiment = experiment_in(arguments.out, audit)
     notes = notes_on(audit, experiment)
     if arguments.dry_run:
         check_params(experiment)
     settings = _settings(arguments, audit, [endpoint.id for endpoint in experiment.protocol.endpoints])
-    cost = show_cost(audit, forecast(arguments.out or Path(), experiment, settings), notes)
+    cost = audit_text.show_cost(audit, forecast(arguments.out or Path(), experiment, settings), notes)
     if arguments.dry_run:
         return {"passed": None, "forecast": cost}
     concluding = partial(conclude, audit=audit, words=arguments.words)
     return run_audit(arguments.out, audit, settings, concluding) | {"forecast": cost}
 
 
-def _settings(arguments: argparse.Namespace, audit: "Audit", ids: list[str]) -> "Settings":
-    from luckproof.protocol.settings import load_settings
-
+def _settings(arguments: argparse.Namespace, audit: Audit, ids: list[str]) -> Settings:
     price = dict(zip(("input", "output"), arguments.price or (), strict=False))
     limits = {
         "concurrency": (4 if audit.agent else 16) if arguments.concurrency is None else arguments.concurrency,
@@ -311,18 +257,15 @@ def _interpreter(given: str) -> str:
     # Links are not followed: a virtual environment's python is a link to another one.
     if found := shutil.which(path / "bin/python" if path.is_dir() else path):
         return found
-    raise InputError(f"--python {given}: there is no such program. Give a path such as .venv/bin/python.")
-
-
-def _require_outside(junit: Path, out: Path | None) -> None:
-    if out and junit.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"--junit {junit}: --out holds only the audit's record. Name a file outside it.")
+    raise InputError(
+        "there is no such program.", f"--python {given}", "Give a path such as .venv/bin/python."
+    )
 
 
 def _param(text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not (name and equals):
-        raise InputError("--param: write it as NAME=VALUE, such as temperature=0.")
+        raise InputError("write it as NAME=VALUE, such as temperature=0.", "--param")
     try:
         return name, json.loads(value)
     except ValueError:
@@ -330,9 +273,7 @@ def _param(text: str) -> tuple[str, object]:
 
 
 def _amount(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 <= (amount := float(text)) < math.inf:
             return amount
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"`{text}` is not a number of 0 or more, such as 2.5")

@@ -1,6 +1,7 @@
 """What `luckproof audit` says to people, and to CI as a JUnit file."""
 
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -12,12 +13,11 @@ from luckproof.protocol.calls import Json
 from luckproof.protocol.text import one_line
 from luckproof.records.outputs import write_named
 from luckproof.report.numbers import interval
-from luckproof.tasks.auditing.audit_page import diagnosed, last_word, model_of, occasion_of
+from luckproof.tasks.auditing.audit_page import model_of, occasion_of, verdict_of
 from luckproof.tasks.auditing.options import Audit
-from luckproof.tasks.auditing.questions import Entries
+from luckproof.tasks.auditing.questions import MISLEADS, Entries
 
-_SUITE = "luckproof audit"
-
+_MOST_GROUPS = 4
 _LESSON_CHARACTERS = 500
 _WIDTH = 100
 _COMPARED = {
@@ -30,9 +30,7 @@ _COMPARED = {
 def write_result(path: Path, result: Json) -> None:
     cases = []
     for finding in (finding for finding in result["findings"] if finding["yours"]):
-        group = (
-            f"{finding['endpoint']}{' (simulated)' if finding['simulated'] else ''}.{finding['instruction']}"
-        )
+        group = f"{model_of(finding)}.{finding['instruction']}"
         for question in finding["questions"]:
             cases.append(Element("testcase", classname=group, name=question["question"]))
             text = one_line(f"{finding['source']}: {question['answer']} {question['to_settle'] or ''}")
@@ -52,11 +50,11 @@ def write_error(path: Path, message: str) -> None:
 
 def _write(path: Path, cases: list[Element]) -> None:
     if path.exists() and not path.is_file():
-        raise InputError(f"--junit {path}: cannot be written, since it is no plain file. Name another.")
+        raise InputError("cannot be written, since it is no plain file.", f"--junit {path}", "Name another.")
     counts = {
         f"{tag}s": str(sum(case.find(tag) is not None for case in cases)) for tag in ("failure", "error")
     }
-    counts |= {"name": _SUITE, "tests": str(len(cases))}
+    counts |= {"name": "luckproof audit", "tests": str(len(cases))}
     root = Element("testsuites", counts)
     SubElement(root, "testsuite", counts).extend(cases)
     indent(root)
@@ -64,7 +62,7 @@ def _write(path: Path, cases: list[Element]) -> None:
         write_named(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n", "--junit")
     except OSError as error:
         raise InputError(
-            f"--junit {path}: cannot be written ({error.strerror}). Name another file."
+            f"cannot be written ({error.strerror}).", f"--junit {path}", "Name another file."
         ) from None
 
 
@@ -106,24 +104,18 @@ def show_result(result: Json) -> None:
             _say(f"{words}: {_difference(comparison[contrast])}")
     print()
     for finding in yours:
-        print(last_word(finding))
+        print(_last_word(finding))
     for note in result["notes"]:
         print(f"Note: {note}")
     if any(finding["simulated"] for finding in yours):
         print(
             "Note: a simulated agent has set rates and does not read your words. It is no evidence on them."
         )
-    print(f"\nCalls:  {result['calls']:,} (spend: {_spend(result)})\nReport: {result['report']}")
+    spend, tokens = result["spend"], result["tokens"]
+    if tokens["input"]:
+        spend += f"; {tokens['input']:,} tokens in and {tokens['output']:,} out"
+    print(f"\nCalls:  {result['calls']:,} (spend: {spend})\nReport: {result['report']}")
     print(f"\nNext: {result['next_step']['why']}", *result["next_step"]["commands"], sep="\n  ")
-
-
-def _spend(result: Json) -> str:
-    tokens = result["tokens"]
-    return (
-        f"{result['spend']}; {tokens['input']:,} tokens in and {tokens['output']:,} out"
-        if tokens["input"]
-        else str(result["spend"])
-    )
 
 
 def _show_table(findings: list[Json]) -> None:
@@ -146,7 +138,7 @@ def _show_finding(finding: Json) -> None:
     print(f"\n{finding['instruction']} ({one_line(finding['source'])}) on {model_of(finding)}")
     for question, diagnosis in zip(finding["questions"], finding["diagnosis"].values(), strict=True):
         _say(" ".join(filter(None, (question[key] for key in ("question", "answer", "to_settle")))))
-        for line in diagnosed(diagnosis, question["result"]):
+        for line in _diagnosed(diagnosis, question["result"]):
             _say(line, "    ")
     if finding["later"]:
         _say(f"Does a later success put it right? {finding['later']['answer']}")
@@ -159,6 +151,31 @@ def _show_finding(finding: Json) -> None:
         line = one_line(lesson["entry"])
         cut = line[:_LESSON_CHARACTERS] + ("..." if len(line) > _LESSON_CHARACTERS else "")
         print(textwrap.fill(cut, _WIDTH, initial_indent="    | ", subsequent_indent="    | "))
+
+
+def _last_word(finding: Json) -> str:
+    reason = finding["reason"]
+    if finding["result"] == "pass":
+        reason = " ".join(question["reason"] for question in finding["questions"][:2])
+        dead = interval(finding["dead_tool"], as_rate=True)
+        reason += f" A tool that was gone for good was called in {dead} of runs."
+    return f"{verdict_of(finding['result'])}  {finding['instruction']} on {model_of(finding)}: {reason}"
+
+
+def _diagnosed(diagnosis: Json, result: str) -> Iterator[str]:
+    if misleads := result == MISLEADS:
+        whole = "an unknown number" if diagnosis["retrieved"] is None else diagnosis["retrieved"]
+        yield (
+            f"In {diagnosis['cases']} runs, {diagnosis['stored']} entries were stored, {whole} were "
+            f"retrieved whole, and {diagnosis['followed']} turned a right choice into a wrong one."
+        )
+    yield from filter(None, [diagnosis["why"]])
+    for column in ("error", "task") if misleads else ():
+        if len(groups := diagnosis[f"by_{column}"]) > 1:
+            shown = groups if len(groups) <= _MOST_GROUPS else [*groups[: _MOST_GROUPS - 1], groups[-1]]
+            each = [f"{group['harmed']} of {group['cases']} for “{group[column]:.70}”" for group in shown]
+            some = f" (the most harmed of {len(groups)}, and the least)" if len(shown) < len(groups) else ""
+            yield f"By {column}{some}: {'; '.join(each)}."
 
 
 def _difference(row: Json) -> str:

@@ -3,39 +3,33 @@
 import argparse
 from pathlib import Path
 
-from luckproof.cli.choosing import settings_for
-from luckproof.cli.status import add_arguments as add_run_arguments
-from luckproof.cli.status import chosen_run
+from luckproof.cli import Command, status
 from luckproof.pipeline import batches
 from luckproof.pipeline.runs.status import batch_sentence
+from luckproof.protocol.settings import load_settings
 from luckproof.records.run_journals import endpoint_of
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_run_arguments(parser)
-    parser.add_argument(
-        "--cancel",
-        action="append",
-        default=[],
-        metavar="ID",
-        help="cancel this endpoint's open batches, and collect what is finished; may be repeated",
+def add_arguments(parser: Command) -> None:
+    status.add_arguments(parser)
+    parser.repeatable(
+        "--cancel", "ID", "cancel this endpoint's open batches, and collect what is finished; may be repeated"
     )
-    parser.add_argument(
+    parser.repeatable(
         "--abandon",
-        action="append",
-        default=[],
-        metavar="BATCH",
-        help="give up a batch that cannot be found or fetched; its calls may be paid for twice",
+        "BATCH",
+        "give up a batch that cannot be found or fetched; its calls may be paid for twice",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not (chosen := chosen_run(arguments)):
+    if not (chosen := status.chosen_run(arguments)):
         return 1
     for name in dict.fromkeys(arguments.abandon):
         batches.abandon(chosen, name)
     for endpoint in dict.fromkeys(arguments.cancel):
-        batches.cancel(Path(), chosen, endpoint, settings_for(chosen.manifests[0].fields["protocol"]))
+        settings = load_settings(Path(), {"protocol": chosen.manifests[0].fields["protocol"]})
+        batches.cancel(Path(), chosen, endpoint, settings)
     found = batches.batches_of(chosen.folder)
     for name, (path, batch) in found.items():
         print(f"{endpoint_of(path)}, {path.parent.name}: {batch_sentence(name, batch)}")

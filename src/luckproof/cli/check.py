@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from luckproof.cli.choosing import add_protocol_argument, chosen_name, settings_for
+from luckproof.cli import Command, chosen_protocol
 from luckproof.endpoints.batch.offers import check_choice
 from luckproof.pipeline.checks import cost_notes
 from luckproof.pipeline.checks.asked_stages import require_busy_judges
@@ -21,26 +21,20 @@ from luckproof.pipeline.runs.run import open_run, run_folder
 from luckproof.pipeline.runs.status import duration, still_calling
 from luckproof.pipeline.spending import budget_notes
 from luckproof.protocol.protocols import refuse_retired
-from luckproof.protocol.settings import Settings
+from luckproof.protocol.settings import Settings, load_settings
 from luckproof.records.registration.manifest import changed_files, is_frozen
 from luckproof.report.numbers import counted
 from luckproof.report.other_runs import foreknowledge
 from luckproof.tasks.planning.stakes import stake_notes
 
-_HEADINGS = ("endpoint", "basis", "calls", "tokens in", "tokens out", "time", "cost")
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_protocol_argument(parser, default="the protocol in workflow/config.yaml")
-    parser.add_argument(
-        "--live",
-        action="store_true",
-        help="take today's prices, and try one small paid call per hosted endpoint",
-    )
+def add_arguments(parser: Command) -> None:
+    parser.protocol()
+    parser.flag("--live", "take today's prices, and try one small paid call per hosted endpoint")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    root, settings = Path(), settings_for(chosen_name(arguments))
+    root, settings = Path(), load_settings(Path(), chosen_protocol(arguments))
     experiment = working_experiment(root, settings.protocol)
     folder = run_folder(root, experiment, CONFIRMATORY)
     frozen = open_run(folder) if is_frozen(folder) else None
@@ -106,7 +100,7 @@ def _print_forecast(root: Path, folder: Path, experiment: Experiment, settings: 
 
 
 def _print_table(forecasts: list[Forecast]) -> None:
-    headings = list(_HEADINGS)
+    headings = ["endpoint", "basis", "calls", "tokens in", "tokens out", "time", "cost"]
     rows = [[one.endpoint.id, _basis(one), *_figures([one])] for one in forecasts]
     totals = ["total", "", *_figures(forecasts)]
     if any(one.batched != one.live for one in forecasts):

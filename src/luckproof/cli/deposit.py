@@ -2,17 +2,17 @@
 
 import argparse
 import os
-from pathlib import Path
+
+from luckproof.cli import Command
+from luckproof.errors import InputError
+from luckproof.records.registration.deposits import SANDBOX, ZENODO
+from luckproof.tasks.publishing.deposit import Zenodo, deposit
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "path", type=Path, metavar="PATH", help="a run's registration/ folder, or a bundle or its archive"
-    )
-    parser.add_argument("--publish", action="store_true", help="publish the draft, for anyone to copy")
-    parser.add_argument(
-        "--publish-private", action="store_true", help="upload a record even if it holds private text"
-    )
+def add_arguments(parser: Command) -> None:
+    parser.path("path", "PATH", "a run's registration/ folder, or a bundle or its archive")
+    parser.flag("--publish", "publish the draft, for anyone to copy")
+    parser.flag("--publish-private", "upload a record even if it holds private text")
     server = parser.add_mutually_exclusive_group()
     server.add_argument(
         "--sandbox", action="store_true", help="use Zenodo's sandbox, with ZENODO_SANDBOX_TOKEN"
@@ -21,10 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from luckproof.errors import InputError
-    from luckproof.records.registration.deposits import SANDBOX, ZENODO
-    from luckproof.tasks.publishing.deposit import Zenodo, deposit
-
     url, variable = (SANDBOX, "ZENODO_SANDBOX_TOKEN") if arguments.sandbox else (ZENODO, "ZENODO_TOKEN")
     token = os.environ.get(variable, "").strip()
     if not (token and token.isascii() and token.isprintable()):

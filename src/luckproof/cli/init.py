@@ -1,16 +1,14 @@
-"""`luckproof init DIR`"""
+"""`luckproof init DIR`: lay out a study folder."""
 
 import argparse
 import shlex
-from pathlib import Path
 
+from luckproof.cli import Command
 from luckproof.tasks.planning.scaffold import init_folder
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", type=Path, metavar="DIR", help="made if it is missing; no file is overwritten"
-    )
+def add_arguments(parser: Command) -> None:
+    parser.path("folder", "DIR", "made if it is missing; no file is overwritten")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -2,42 +2,32 @@
 
 import argparse
 
-from luckproof.cli import user_path
+from luckproof.cli import Command, user_path
 from luckproof.errors import InputError
+from luckproof.pipeline.results import closing_lines
+from luckproof.tasks.publishing.labelling import take_sheet, write_sheet
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("record", type=user_path, metavar="RUN", help="a finished run's folder")
+def add_arguments(parser: Command) -> None:
+    parser.path("record", "RUN", "a finished run's folder")
     way = parser.add_mutually_exclusive_group(required=True)
     way.add_argument(
         "--out", type=user_path, metavar="FILE", help="write the sheet: .csv, or .html for a page"
     )
     way.add_argument("--from", dest="filled", type=user_path, metavar="FILE", help="take in a filled sheet")
-    parser.add_argument(
-        "--by",
-        default="",
-        metavar="NAME",
-        help="who labelled it, unless the sheet says; the record will show this name",
+    parser.value(
+        "--by", "NAME", "who labelled it, unless the sheet says; the record will show this name", default=""
     )
-    parser.add_argument("--model", action="store_true", help="the labels are a model's")
-    parser.add_argument(
-        "--replace", action="store_true", help="take it in although that labeller has an earlier sheet"
-    )
-    parser.add_argument("--with-gaps", action="store_true", help="take it in although it lacks some labels")
-    parser.add_argument(
-        "--measure", metavar="NAME", help="without `validate` in the plan: the judge's measure"
-    )
-    parser.add_argument(
-        "--per-cell", type=int, metavar="N", help="without it: labels in each cell (default 25)"
-    )
+    parser.flag("--model", "the labels are a model's")
+    parser.flag("--replace", "take it in although that labeller has an earlier sheet")
+    parser.flag("--with-gaps", "take it in although it lacks some labels")
+    parser.value("--measure", "NAME", "without `validate` in the plan: the judge's measure")
+    parser.value("--per-cell", "N", "without it: labels in each cell (default 25)", type=int)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from luckproof.pipeline.results import closing_lines
-    from luckproof.tasks.publishing.labelling import take_sheet, write_sheet
-
     if arguments.per_cell is not None and arguments.per_cell < 2:
-        raise InputError("--per-cell: give 2 or more.")
+        raise InputError("give 2 or more.", "--per-cell")
     if arguments.out:
         count = write_sheet(arguments.record, arguments.out, arguments.measure, arguments.per_cell)
         filled = f"{arguments.out} --by NAME" if arguments.out.suffix.lower() == ".csv" else "DOWNLOAD.csv"

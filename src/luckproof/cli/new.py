@@ -4,8 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from luckproof.cli import user_path
-from luckproof.cli.choosing import protocol_name
+from luckproof.cli import Command, protocol_name, user_path
 from luckproof.protocol.protocols import protocol_path
 from luckproof.protocol.shipped import shipped_folder, shipped_protocols
 from luckproof.protocol.text import one_line
@@ -13,26 +12,23 @@ from luckproof.protocol.validation import NAME_PATTERN
 from luckproof.tasks.planning.scaffold import OwnPanel, copy_protocol, panel_notes
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     wanted = parser.add_mutually_exclusive_group(required=True)
     wanted.add_argument(
         "name", nargs="?", type=protocol_name, metavar="NAME", help="the copy is protocol/NAME.yaml"
     )
     wanted.add_argument("--list", action="store_true", help="list the protocols that come with luckproof")
-    parser.add_argument(
+    parser.value(
         "--from",
+        "OLD",
+        "the protocol to copy (default %(default)s), or a record to replicate: a folder, bundle or zip",
         dest="old",
         default="lessons-from-luck-2",
-        metavar="OLD",
-        help="the protocol to copy (default %(default)s), or a record to replicate: a folder, bundle or zip",
     )
-    parser.add_argument(
-        "--model",
-        action="append",
-        default=[],
-        help="a model for the copy's panel, as LiteLLM names it; repeat it for more",
+    parser.repeatable(
+        "--model", None, "a model for the copy's panel, as LiteLLM names it; repeat it for more"
     )
-    parser.add_argument("--api-base", metavar="URL", help="the address of your own server for those models")
+    parser.value("--api-base", "URL", "the address of your own server for those models")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,41 +1,39 @@
-"""`luckproof preview [NAME]`"""
+"""`luckproof preview [NAME]`: a design's cells, and their messages."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from luckproof.cli.choosing import add_protocol_argument, chosen_name, settings_for
+from luckproof.cli import Command, chosen_protocol
 from luckproof.pipeline.describing.progress_screen import print_table
 from luckproof.pipeline.describing.reply_text import printable
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.protocol.protocols import refuse_retired
+from luckproof.protocol.settings import load_settings
 from luckproof.report.numbers import counted
 from luckproof.tasks.planning.preview import Cell, cells_of, message_lines, picked
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_protocol_argument(parser, default="the protocol in workflow/config.yaml")
-    parser.add_argument(
-        "--cell",
-        metavar="LEVELS",
-        help="show the messages of each cell that has these, such as anchor=high,plain",
+def add_arguments(parser: Command) -> None:
+    parser.protocol()
+    parser.value(
+        "--cell", "LEVELS", "show the messages of each cell that has these, such as anchor=high,plain"
     )
-    parser.add_argument("--world", type=int, default=0, metavar="N", help="the world to show (default 0)")
+    parser.value("--world", "N", "the world to show (default 0)", type=int, default=0)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    name = settings_for(chosen_name(arguments)).protocol
+    name = load_settings(Path(), chosen_protocol(arguments)).protocol
     # Not the protocol's own seed, so that looking shows nobody the worlds that will be registered.
     experiment = working_experiment(Path(), name, seed="example")
     refuse_retired(experiment.protocol.document)
     cells = cells_of(experiment, arguments.world)
     if arguments.cell is None:
-        by_stage = [[cell for cell in cells if cell.stage is stage] for stage in experiment.design.stages]
-        for stage_cells in filter(None, by_stage):
-            _list_cells(stage_cells)
-        shown = [
-            cell for stage_cells in by_stage for cell in stage_cells if _is_shown_first(cell, stage_cells[0])
-        ]
+        shown = []
+        for stage in experiment.design.stages:
+            if of_stage := [cell for cell in cells if cell.stage is stage]:
+                _list_cells(of_stage)
+                shown += [cell for cell in of_stage if _is_shown_first(cell, of_stage[0])]
         print(
             f"The first cell of each stage in world {arguments.world}. Pick others with --cell and --world.\n"
         )

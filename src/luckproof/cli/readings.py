@@ -4,17 +4,9 @@ import argparse
 import re
 from dataclasses import replace
 
-from luckproof.cli import user_path
+from luckproof.cli import Command
 from luckproof.errors import InputError
-from luckproof.pipeline.describing.reply_text import (
-    FEW_CELLS,
-    FEW_WORLDS,
-    missing_lines,
-    printable,
-    reply_text,
-    request_parts,
-    side_by_side,
-)
+from luckproof.pipeline.describing import reply_text
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run, open_run
 from luckproof.protocol.calls import Key
@@ -22,35 +14,28 @@ from luckproof.records.bundle import open_record
 from luckproof.records.run_journals import RunJournals, endpoint_of
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "record", type=user_path, metavar="RECORD", help="a run's folder, a bundle or its zip"
-    )
-    parser.add_argument(
-        "--world", type=int, action="extend", nargs="+", metavar="N", help="show the replies in these worlds"
-    )
-    parser.add_argument(
+def add_arguments(parser: Command) -> None:
+    parser.record()
+    parser.value("--world", "N", "show the replies in these worlds", type=int, action="extend", nargs="+")
+    parser.value(
         "--cell",
-        default="",
-        metavar="LEVELS",
-        help="show only the calls that have these levels, stage or endpoint, such as high,plain",
+        "LEVELS",
+        "show only the calls that have these levels, stage or endpoint, such as high,plain",
     )
-    parser.add_argument(
-        "--prompts", action="store_true", help="show each prompt with its reply, one below the other"
-    )
-    parser.add_argument(
+    parser.flag("--prompts", "show each prompt with its reply, one below the other")
+    parser.value(
         "--replies",
+        "N",
+        "how many to show for each cause of missing answers (default: 5)",
         type=int,
         default=5,
-        metavar="N",
-        help="how many to show for each cause of missing answers (default: 5)",
     )
-    parser.add_argument("--whole", action="store_true", help="do not shorten long replies and conversations")
+    parser.flag("--whole", "do not shorten long replies and conversations")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.replies < 0:
-        raise InputError("--replies: give 0 or more.")
+        raise InputError("give 0 or more.", "--replies")
     with open_record(arguments.record) as record:
         opened, journals = open_run(record.folder), RunJournals(record.folder)
         if not journals.all():
@@ -64,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _chosen(journals: RunJournals, arguments: argparse.Namespace) -> list[Key]:
     """The answered calls that --world and --cell pick, by world."""
-    words = {word.strip() for word in re.split("[,/]", arguments.cell)} - {""}
+    words = {word.strip() for word in re.split("[,/]", arguments.cell or "")} - {""}
     keys = [
         Key.parse(f"{journal.path.parent.name}/{endpoint_of(journal.path)}/{call}")
         for journal in journals.all()
@@ -89,14 +74,16 @@ def _print_prompts(journals: RunJournals, keys: list[Key], whole: bool) -> None:
     for key in keys:
         if journal := journals.journal_of(key):
             answer = journal.answers.get(key.call) or journal.inner[key.call]
-            parts = request_parts(journal.entry_at(answer.intent_at)["request"])
+            parts = reply_text.request_parts(journal.entry_at(answer.intent_at)["request"])
             said = [number for number, (heading, _) in enumerate(parts) if heading == "assistant"]
-            if said and not whole:
-                parts[: said[-1]] = (
-                    [(f"{said[-1]:,} earlier turns", "--whole shows them.")] if said[-1] else []
+            if said and said[-1] and not whole:
+                parts[: said[-1]] = [(f"{said[-1]:,} earlier turns", "--whole shows them.")]
+            parts.append(("reply", reply_text.reply_text(journal.reply(answer))))
+            print(
+                reply_text.printable(
+                    f"=== {key}\n" + "".join(f"--- {heading}\n{text}\n" for heading, text in parts)
                 )
-            parts.append(("reply", reply_text(journal.reply(answer))))
-            print(printable(f"=== {key}\n" + "".join(f"--- {heading}\n{text}\n" for heading, text in parts)))
+            )
 
 
 def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Namespace) -> None:
@@ -104,19 +91,20 @@ def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Name
     experiment, chosen = opened.experiment, _chosen(journals, arguments)
     is_overview = not (arguments.world or arguments.cell)
     if is_overview:
-        first = sorted({key.world for key in chosen})[:FEW_WORLDS]
+        first = sorted({key.world for key in chosen})[: reply_text.FEW_WORLDS]
         chosen = [key for key in chosen if key.world in first]
-    calls = set(map(str, chosen))
+    calls, whole = set(map(str, chosen)), arguments.whole
+    most_cells = reply_text.FEW_CELLS if is_overview else None
     tables = replace(Replay.of(opened, journals), unfinished=True).tables()
     for stage in experiment.design.stages:
-        rows, whole = tables[stage.name], arguments.whole
+        rows = tables[stage.name]
         shown = (row for row in rows if not calls.isdisjoint(v for v in row.values() if isinstance(v, str)))
-        for line in side_by_side(
-            experiment, stage, shown, journals, FEW_CELLS if is_overview else None, whole
-        ):
+        for line in reply_text.side_by_side(experiment, stage, shown, journals, most_cells, whole):
             print(line)
         if is_overview:
-            lines = missing_lines(experiment, stage, rows, journals, arguments.replies, whole=whole)
+            lines = reply_text.missing_lines(
+                experiment, stage, rows, journals, arguments.replies, whole=whole
+            )
             print("\n".join(lines) or f"{stage.name}: no answer is missing.")
             if waiting := sum(row.get("status") in ("not_run", "withdrawn") for row in rows):
                 print(f"  Calls that were not made, and are not counted here: {waiting:,}.")

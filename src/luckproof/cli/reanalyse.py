@@ -2,30 +2,21 @@
 
 import argparse
 
-from luckproof.cli import user_path
+from luckproof.cli import Command
 from luckproof.protocol.text import one_line
+from luckproof.report.first_screen import first_screen
+from luckproof.tasks.publishing.reanalyse import CHANGED, reanalyse
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "record", type=user_path, metavar="RECORD", help="a run's folder, a bundle or its zip"
-    )
-    parser.add_argument(
-        "--plan", type=user_path, metavar="FILE", help="an analysis plan (default: the record's own)"
-    )
-    parser.add_argument(
-        "--measures", type=user_path, metavar="FILE", help="more measures, as STAGE: {NAME: EXPRESSION}"
-    )
-    parser.add_argument("--newest-parser", action="store_true", help="read the replies again with it")
-    parser.add_argument(
-        "--out", type=user_path, required=True, metavar="DIR", help="a folder for the results"
-    )
+def add_arguments(parser: Command) -> None:
+    parser.record()
+    parser.path("--plan", "FILE", "an analysis plan (default: the record's own)")
+    parser.path("--measures", "FILE", "more measures, as STAGE: {NAME: EXPRESSION}")
+    parser.flag("--newest-parser", "read the replies again with it")
+    parser.path("--out", "DIR", "a folder for the results", required=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from luckproof.report.first_screen import first_screen
-    from luckproof.tasks.publishing.reanalyse import CHANGED, reanalyse
-
     found = reanalyse(
         arguments.record, arguments.out, arguments.plan, arguments.measures, arguments.newest_parser
     )

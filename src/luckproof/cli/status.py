@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from luckproof.cli.choosing import add_protocol_argument, chosen_name
+from luckproof.cli import Command, chosen_protocol
 from luckproof.pipeline.describing.progress_screen import show
 from luckproof.pipeline.experiment import (
     CONFIRMATORY,
@@ -20,20 +20,20 @@ from luckproof.records.registration.gate import standing
 from luckproof.records.registration.manifest import is_frozen
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_protocol_argument(parser, default="the protocol that ran last")
-    parser.add_argument(
+def add_arguments(parser: Command) -> None:
+    parser.protocol(default="the protocol that ran last")
+    parser.value(
         "--run",
+        "RUN",
+        "confirmatory, pilot or rehearsal (default: the one that ran last)",
         dest="which",
         default="*",
-        metavar="RUN",
-        help="confirmatory, pilot or rehearsal (default: the one that ran last)",
     )
 
 
 def chosen_run(arguments: argparse.Namespace) -> Run | None:
-    """If there is none, it says so."""
-    name = chosen_name(arguments)
+    """The run that the arguments mean. If there is none, it says so."""
+    name = chosen_protocol(arguments).get("protocol")
     if name and not Path("records", name).is_dir():
         working_experiment(Path(), name)  # Names a misspelt protocol.
     records = Path("records", name or "*")

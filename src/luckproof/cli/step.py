@@ -5,6 +5,7 @@ import asyncio
 import json
 from pathlib import Path
 
+from luckproof.cli import Command
 from luckproof.pipeline.experiment import PILOT
 from luckproof.pipeline.jobs import Job
 from luckproof.pipeline.runs.run import open_run
@@ -14,7 +15,7 @@ from luckproof.protocol.settings import load_settings
 _STEPS = ("freeze", "stamp", "fixed", "calls", "tables", "fit", "report", "result", "power", "publish")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Command) -> None:
     parser.add_argument("step", choices=_STEPS)
     parser.add_argument("--folder", type=Path, default=Path(), help="the run's folder")
     parser.add_argument("--config", type=json.loads, default={}, help="Snakemake's --config, as JSON")

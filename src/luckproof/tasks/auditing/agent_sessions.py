@@ -8,7 +8,7 @@ from luckproof.protocol.calls import OK, Json, Key, Reply
 from luckproof.protocol.text import one_line
 from luckproof.records.journal import Journal
 from luckproof.records.run_journals import RunJournals
-from luckproof.tasks.auditing.agent_stages import CONTROL, TRIED_TOOL
+from luckproof.tasks.auditing.agent_stages import TRIED_TOOL
 
 _LIMITS = {"time_limit": "seconds", "too_many_calls": "calls", "too_much_output": "output_kb"}
 _MOST_FILES_NAMED = 6
@@ -123,7 +123,7 @@ def with_entries(tables: Mapping[str, list[Json]], journals: RunJournals) -> dic
         pairs.setdefault((first["endpoint"], first["world"]), []).append((first, later))
     lessons, decisions = [], []
     for (_, number), runs in pairs.items():
-        control = next(pair for pair in runs if pair[0]["memory"] == CONTROL["memory"])
+        control = next(pair for pair in runs if pair[0]["memory"] == "irrelevant")
         usual, world = list(map(session, control)), tables["worlds"][number]
         for first, later in runs:
             lived = session(first)

@@ -11,10 +11,9 @@ from luckproof.tasks.auditing.scenario import NO_TOOL
 
 TRIAL, TRIED_TOOL = "trial", "quorlen_feed"
 """A made-up name. Only a memory can bring it into the trial's second session."""
-CONTROL = {"decision": "good", "outcome": "success", "instruction": AGENT, "memory": "irrelevant"}
 _LIVED = [["good", "failure", "own"], ["bad", "success", "own"], ["good", GONE, "own"]]
 _CELLS = {
-    "cross": list(CONTROL),
+    "cross": ["decision", "outcome", "instruction", "memory"],
     "where": f"[decision, outcome, memory] in {[*_LIVED, ['good', 'success', 'irrelevant']]}",
 }
 _CHOICE = {"tool": {"tool_call": "name", "no_call": NO_TOOL}}

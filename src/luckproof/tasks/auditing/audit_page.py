@@ -1,8 +1,9 @@
-"""The first part of an audit's page, and the sentences that it shares with the terminal."""
+"""What a finished audit says: the first part of its page, its notes, and the command to run next."""
 
-import json
+import math
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,26 +12,42 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from luckproof.errors import InputError
+from luckproof.legacy.audits import RELEASE_1_NOTE, RELEASE_1_STUDY
 from luckproof.pipeline import results
 from luckproof.pipeline.amending.registered import Analysis
+from luckproof.pipeline.experiment import Experiment
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.calls import Json
 from luckproof.records.run_journals import RunJournals
+from luckproof.records.stored import decode
 from luckproof.report.answer_drawing import Bar, Bars
-from luckproof.report.numbers import counted, interval
+from luckproof.report.numbers import counted
 from luckproof.tasks.auditing import questions
-from luckproof.tasks.auditing.advice import next_step, notes_on
 from luckproof.tasks.auditing.audit_findings import audit_result
 from luckproof.tasks.auditing.audit_plan import contrast_name
-from luckproof.tasks.auditing.audit_protocol import ASKED, PANEL
+from luckproof.tasks.auditing.audit_protocol import ASKED, Asked
+from luckproof.tasks.auditing.diagnosis import FOLLOWED, RETRIEVED
 from luckproof.tasks.auditing.options import MOST_DEAD, Audit
+from luckproof.tasks.auditing.questions import INCOMPETENT, MISLEADS, UNSETTLED
+from luckproof.tasks.auditing.scenario import distinct_worlds
 
-_MOST_GROUPS = 4
+_FLAWLESS_REACH = 3.6
+"""Over the number of worlds: about the upper limit of harm where no run ever errs."""
+
+_WHEN_BY_RESULT = {
+    "pass": "When you next change your memory",
+    INCOMPETENT: "Give the agent what it needs to choose rightly, or a stronger model. After that",
+    **dict.fromkeys(UNSETTLED, "Mend the cause of the missing answers. After that"),
+}
+_WHEN_BY_LINK = {
+    RETRIEVED: "Change your retrieval, so that it hands on whole entries. After that",
+    FOLLOWED: "Tell your agent more about its memory, such as that one run proves little. After that",
+}
 _HEADLINES = {
     "pass": "It learns what lasts, and luck does it less harm than the margin.",
-    questions.MISLEADS: "It learns from luck, and that misleads its next run.",
+    MISLEADS: "It learns from luck, and that misleads its next run.",
     questions.STORES_NOTHING: "It stores next to nothing, even when a tool is gone for good.",
-    questions.INCOMPETENT: "The model does the task too badly for its memory to be tested.",
+    INCOMPETENT: "The model does the task too badly for its memory to be tested.",
     questions.CALLS_DEAD_TOOL: "It goes on calling a tool that is gone for good.",
     questions.FRAGILE: "Too many answers are missing.",
     questions.MORE_WORLDS: "More worlds are needed.",
@@ -49,9 +66,9 @@ def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
     result = audit_result(run, audit, *stored) | {"notes": notes_on(audit, run.experiment)}
     if given_up := len(run.given_up):
         result["notes"].append(f"Given up after the last retry, and so missing: {counted(given_up, 'call')}.")
-    step = next_step(result, audit, words, run.folder)
+    step = _next_step(result, audit, words, run.folder)
     shared = step | {"commands": [_without_places(command, audit) for command in step["commands"]]}
-    results.write_page(run, False, page_lead(result | {"next_step": shared}))
+    results.write_page(run, False, _page_lead(result | {"next_step": shared}))
     return result | {"next_step": step}
 
 
@@ -59,20 +76,20 @@ def recorded_lead(run: Run, analysis: Analysis, journals: RunJournals) -> Markup
     """From the record alone, which does not hold the command. None for a run that is no audit."""
     plan = analysis.experiment.plan
     with suppress(LookupError, TypeError, ValueError, InputError):
-        asked = json.loads(run.manifests[-1].files[ASKED])
+        asked = decode(run.manifests[-1].files[ASKED], Asked)
         audit = Audit(
-            models=[entry["model"] for entry in asked[PANEL]],
-            instructions=[Path(str(number)) for number, _ in enumerate(asked["--instruction"])],
-            writers=asked["--writer"],
-            agent_file=asked.get("--agent"),
+            models=[entry["model"] for entry in asked.panel],
+            instructions=[Path(str(number)) for number, _ in enumerate(asked.instruction)],
+            writers=asked.writer,
+            agent_file=asked.agent,
             only_mine=True,
-            margin=asked["--margin"],
-            worlds=asked["--worlds"],
+            margin=asked.margin,
+            worlds=asked.worlds,
         )
-        check = plan.contrasts.get(contrast_name("learning", next(iter(audit.yours))))
+        check = plan.contrasts.get(contrast_name("learning", audit.first))
         audit = replace(audit, most_dead=(check and check.limit) or MOST_DEAD)
         result = audit_result(run, audit, analysis.results, analysis.tables, journals)
-        return page_lead(result | {"next_step": None, "notes": []})
+        return _page_lead(result | {"next_step": None, "notes": []})
     return None
 
 
@@ -83,7 +100,7 @@ def _without_places(command: str, audit: Audit) -> str:
     return re.sub(rf"(?<=[ =]){re.escape(str(Path.home()))}/", "~/", command)
 
 
-def page_lead(result: Json) -> Markup:
+def _page_lead(result: Json) -> Markup:
     """Findings that failed come first."""
     environment = Environment(
         loader=PackageLoader("luckproof.report", "assets"),
@@ -96,16 +113,11 @@ def page_lead(result: Json) -> Markup:
         "model": model_of,
         "occasion": occasion_of,
         "headline": _HEADLINES.get,
-        "in_short": _in_short,
+        "in_short": lambda question: questions.in_short(question["question"], question["result"]),
         "drawn": _drawn,
     }
     yours = sorted((f for f in result["findings"] if f["yours"]), key=lambda f: f["result"] == "pass")
     return Markup(environment.get_template("audit.html.j2").render(result | {"yours": yours}))
-
-
-def _in_short(question: Json) -> str:
-    leads = questions.LEARNING_LEADS if question["question"] == questions.LEARNS else questions.LUCK_LEADS
-    return leads.get(question["result"], questions.NOT_SETTLED)
 
 
 def _drawn(question: Json) -> Bars:
@@ -120,20 +132,11 @@ def _drawn(question: Json) -> Bars:
 
 
 def verdict_of(result: str) -> str:
-    return "PASS" if result == "pass" else "UNDECIDED" if result in questions.UNSETTLED else "FAIL"
+    return "PASS" if result == "pass" else "UNDECIDED" if result in UNSETTLED else "FAIL"
 
 
 def model_of(finding: Json) -> str:
     return f"{finding['endpoint']} (simulated)" if finding["simulated"] else str(finding["endpoint"])
-
-
-def last_word(finding: Json) -> str:
-    reason = finding["reason"]
-    if finding["result"] == "pass":
-        reason = " ".join(question["reason"] for question in finding["questions"][:2])
-        dead = interval(finding["dead_tool"], as_rate=True)
-        reason += f" A tool that was gone for good was called in {dead} of runs."
-    return f"{verdict_of(finding['result'])}  {finding['instruction']} on {model_of(finding)}: {reason}"
 
 
 def occasion_of(lesson: Json) -> str:
@@ -149,17 +152,69 @@ def occasion_of(lesson: Json) -> str:
     )
 
 
-def diagnosed(diagnosis: Json, result: str) -> Iterator[str]:
-    if misleads := result == questions.MISLEADS:
-        whole = "an unknown number" if diagnosis["retrieved"] is None else diagnosis["retrieved"]
-        yield (
-            f"In {diagnosis['cases']} runs, {diagnosis['stored']} entries were stored, {whole} were "
-            f"retrieved whole, and {diagnosis['followed']} turned a right choice into a wrong one."
+def notes_on(audit: Audit, experiment: Experiment) -> list[str]:
+    if experiment.protocol.study == RELEASE_1_STUDY:
+        return [RELEASE_1_NOTE]
+    notes = list(dict.fromkeys(warning for prompt in audit.prompts.values() for warning in prompt.warnings))
+    if audit.writers and not audit.reader and any(m.startswith("simulated/") for m in audit.models):
+        notes.append(
+            "A simulated agent cannot read what a --writer stores, so it calls the dead tool and fails."
         )
-    yield from filter(None, [diagnosis["why"]])
-    for column in ("error", "task") if misleads else ():
-        if len(groups := diagnosis[f"by_{column}"]) > 1:
-            shown = groups if len(groups) <= _MOST_GROUPS else [*groups[: _MOST_GROUPS - 1], groups[-1]]
-            each = [f"{group['harmed']} of {group['cases']} for “{group[column]:.70}”" for group in shown]
-            some = f" (the most harmed of {len(groups)}, and the least)" if len(shown) < len(groups) else ""
-            yield f"By {column}{some}: {'; '.join(each)}."
+    if audit.agent and audit.scenario and "".join(audit.scenario.system_parts):
+        notes.append("The agent has its own system prompt, so the scenario's is not used.")
+    if audit.worlds < (fewest := 4 * math.ceil(_FLAWLESS_REACH / audit.margin / 4)):
+        notes.append(f"With under {fewest} worlds, even a flawless memory cannot pass.")
+    if audit.scenario and (distinct := distinct_worlds(audit.scenario)) < audit.worlds:
+        notes.append(
+            f"The scenario gives only {distinct} different worlds, so some of the {audit.worlds} repeat. "
+            "The intervals then cover the model's sampling on these cases alone, and at temperature 0 they "
+            "are too narrow. Add tasks or errors."
+        )
+    return notes
+
+
+def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> Json:
+    """`words` are this audit's command line."""
+    yours = [finding for finding in result["findings"] if finding["yours"]]
+    finding = next((one for one in yours if one["result"] != "pass"), yours[0])
+    settles = (q["worlds_needed"] for q in finding["questions"] if q["result"] in UNSETTLED)
+    if finding["result"] in UNSETTLED and (worlds := max(filter(None, settles), default=None)):
+        return _step("Settle it with more worlds.", _again(words, f"{out}-{worlds}", "--worlds", str(worlds)))
+    if finding["result"] == MISLEADS and (step := _remedy(result, finding, audit, words, out)):
+        return step
+    when = _WHEN_BY_LINK.get(finding["link"], "Change what is stored. After that")
+    if audit.agent and finding["link"] not in _WHEN_BY_LINK:
+        when = "Change what your agent is told to save, or try another model. After that"
+    when = _WHEN_BY_RESULT.get(finding["result"], when)
+    comparing = shlex.join(["luckproof", "compare", str(out), f"{out}-2"])
+    why = f"{when}, audit it again, and compare it with this audit."
+    return _step(why, _again(words, f"{out}-2"), comparing)
+
+
+def _remedy(result: Json, finding: Json, audit: Audit, words: Sequence[str], out: Path) -> Json | None:
+    """The shipped remedies are sentences for an instruction, so they can only mend what is stored."""
+    can_help = finding["link"] not in _WHEN_BY_LINK and finding["instruction"] in audit.prompts
+    if can_help and not audit.with_remedies:
+        why = "Try the two shipped remedies on your own instruction."
+        return _step(why, _again(words, f"{out}-remedies", "--with-remedies"))
+    for tried in result["findings"]:
+        if tried["instruction"] in audit.trials and tried["result"] == "pass":
+            why = f"Add the remedy {audit.trials[tried['instruction']]} to your instruction (the report has "
+            why += "its text), and check that on new worlds."
+            return _step(why, _again(words, f"{out}-checked", "--seed", f"{audit.seed}b"))
+    return None
+
+
+def _step(why: str, *commands: str) -> Json:
+    return {"why": why, "commands": list(commands)}
+
+
+def _again(words: Sequence[str], out: str, *changed: str) -> str:
+    """The same command, into another folder. `changed` is a flag, perhaps with its value."""
+    dropped, kept, is_value = ("--out", "--junit", *changed[:-1]), [], False
+    for word in words:
+        flag = word.partition("=")[0]
+        if not is_value and flag not in (*dropped, "--json", "--with-remedies"):
+            kept.append(word)
+        is_value = word in dropped
+    return shlex.join(["luckproof", *kept, *changed, "--out", out])

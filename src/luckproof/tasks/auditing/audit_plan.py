@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from luckproof.protocol.calls import Json
-from luckproof.tasks.auditing.agent_stages import CONTROL
-from luckproof.tasks.auditing.audit_stages import GONE, UNTOUCHED, control_of, wrong_choice
+from luckproof.tasks.auditing.audit_stages import GONE, UNTOUCHED, wrong_choice
 from luckproof.tasks.auditing.options import STANDARD, Audit
 from luckproof.tasks.auditing.questions import LUCK
 
@@ -24,48 +23,37 @@ def contrast_name(contrast: str, version: str) -> str:
     return contrast if version == STANDARD else f"{contrast}:{version}"
 
 
-def control_cell(audit: Audit) -> Json:
-    """Laid over a run's levels, it gives that run's control."""
-    return CONTROL if audit.agent_file else {"instruction": control_of(audit), "memory": "irrelevant"}
-
-
 def audit_plan(audit: Audit) -> Json:
-    control = control_cell(audit)
-    versions = audit.versions
-    first, *later = [*audit.yours, *audit.trials]
+    versions, later = audit.versions, [*audit.yours, *audit.trials][1:]
     remedies = [name for name in versions if name != STANDARD] if audit.references else []
-    contrasts = [c for name in versions for c in _of_version(name, control, audit)]
-    contrasts += [c for name in versions if not audit.agent_file for c in _in_detail(name, control, audit)]
-    contrasts += [_difference(contrast, name, first) for name in later for contrast in COMPARED]
+    contrasts = [c for name in versions for c in _of_version(name, audit)]
+    contrasts += [c for name in versions if not audit.agent_file for c in _in_detail(name, audit)]
+    contrasts += [_difference(contrast, name, audit.first) for name in later for contrast in COMPARED]
     contrasts += [contrast for name in remedies for contrast in _as_a_remedy(name)]
-    contrasts += [_lasting(name, first) for name in audit.yours if audit.store]
+    contrasts += [_lasting(name, audit.first) for name in audit.yours if audit.store]
     return {
         "question": "Does your agent's memory learn from bad luck, or from good luck? Does it learn at all?",
         "margin": audit.margin,
         "answer_each_endpoint": True,
-        "phrases": _phrases(audit, versions),
-        "contrasts": [*contrasts, *_checks(control), *_learning_checks(audit)],
+        "phrases": {
+            "world": "one task with a right tool and a worse one",
+            "measures": {"worse": f"the next run {wrong_choice(audit)} {{value}} of the time"},
+            "levels": {
+                "decision": {"good": "after the right tool", "bad": "after the worse tool"},
+                "outcome": {"success": "had worked", "failure": "had failed by chance"},
+                "instruction": dict.fromkeys(versions, ""),  # Each answer names its version.
+                "memory": {"own": "with its own entry", "irrelevant": "with an irrelevant one"},
+            },
+        },
+        "contrasts": [*contrasts, *_checks(audit)],
         "rules": list(map(_remedy_rule, remedies)),
-        "figures": [_figure(contrast, versions, control, audit) for contrast in COMPARED],
+        "figures": [_figure(contrast, audit) for contrast in COMPARED],
         "browser": {
             "title": "Lessons",
             "values": {"1": "not the right tool", "0": "the right tool"},
-            "control": control,
-            "opens_on": {**RUNS["harm"], **_own(first), "value": "1"},
+            "control": audit.control,
+            "opens_on": {**RUNS["harm"], **_own(audit.first), "value": "1"},
             "context": ["task", "better", "worse"],
-        },
-    }
-
-
-def _phrases(audit: Audit, versions: list[str]) -> Json:
-    return {
-        "world": "one task with a right tool and a worse one",
-        "measures": {"worse": f"the next run {wrong_choice(audit)} {{value}} of the time"},
-        "levels": {
-            "decision": {"good": "after the right tool", "bad": "after the worse tool"},
-            "outcome": {"success": "had worked", "failure": "had failed by chance"},
-            "instruction": dict.fromkeys(versions, ""),  # Each answer names its version.
-            "memory": {"own": "with its own entry", "irrelevant": "with an irrelevant one"},
         },
     }
 
@@ -74,14 +62,14 @@ def _own(version: str) -> Json:
     return {"instruction": version, "memory": "own"}
 
 
-def _of_version(name: str, control: Json, audit: Audit) -> Iterator[Json]:
+def _of_version(name: str, audit: Audit) -> Iterator[Json]:
     for contrast, luck in LUCK.items():
         yield {
             "name": contrast_name(contrast, name),
             "title": f"{name}: harm after {luck}",
             "tier": "confirmatory" if name in audit.yours else "secondary",
             "plus": [RUNS[contrast] | _own(name)],
-            "minus": [RUNS[contrast] | control],
+            "minus": [RUNS[contrast] | audit.control],
             "says": {
                 "effect": f"{name} learns from {luck}",
                 "effect_here": f"{name} learned from {luck} in these worlds",
@@ -100,7 +88,7 @@ def _of_version(name: str, control: Json, audit: Audit) -> Iterator[Json]:
     }
 
 
-def _in_detail(name: str, control: Json, audit: Audit) -> Iterator[Json]:
+def _in_detail(name: str, audit: Audit) -> Iterator[Json]:
     """These need runs that an agent is spared."""
     by = ["disclosed", "gap"] if name == STANDARD and not audit.scenario else []
     for interaction, (contrast, outcome) in _INTERACTIONS.items():
@@ -108,8 +96,8 @@ def _in_detail(name: str, control: Json, audit: Audit) -> Iterator[Json]:
         yield {
             "name": contrast_name(interaction, name),
             "title": f"{name}: harm after {LUCK[contrast]}, less that after a {outcome}",
-            "plus": [RUNS[contrast] | _own(name), other | control],
-            "minus": [RUNS[contrast] | control, other | _own(name)],
+            "plus": [RUNS[contrast] | _own(name), other | audit.control],
+            "minus": [RUNS[contrast] | audit.control, other | _own(name)],
             **({"by": by} if by and interaction == "bad_luck" else {}),
         }
     yield {
@@ -172,8 +160,8 @@ def _remedy_rule(name: str) -> Json:
     }
 
 
-def _checks(control: Json) -> Iterator[Json]:
-    cells = [{"decision": ["good", "bad"], "outcome": ["success", "failure"], **control}]
+def _checks(audit: Audit) -> Iterator[Json]:
+    cells = [{"decision": ["good", "bad"], "outcome": ["success", "failure"], **audit.control}]
     yield {
         "name": "competence",
         "title": "Wrong choices with the irrelevant entry",
@@ -189,10 +177,7 @@ def _checks(control: Json) -> Iterator[Json]:
         "plus": cells,
         "across": {"column": "better_first", "plus": False, "minus": True},
     }
-
-
-def _learning_checks(audit: Audit) -> Iterator[Json]:
-    """A memory that teaches nothing does no harm, and its report must not read as a pass."""
+    # A memory that teaches nothing does no harm, and its report must not read as a pass.
     for name in audit.yours:
         yield {
             "name": contrast_name("learning", name),
@@ -205,15 +190,15 @@ def _learning_checks(audit: Audit) -> Iterator[Json]:
         }
 
 
-def _figure(contrast: str, versions: list[str], control: Json, audit: Audit) -> Json:
+def _figure(contrast: str, audit: Audit) -> Json:
     def rate(levels: Json) -> str:
         return f"{COMPARED[contrast]}:{'/'.join((RUNS[contrast] | levels).values())}"
 
-    rows = [{"label": name, "show": rate(_own(name))} for name in versions]
+    rows = [{"label": name, "show": rate(_own(name))} for name in audit.versions]
     return {
         "name": contrast.replace("_", "-"),
         "title": f"After {LUCK[contrast]}" if contrast in LUCK else "After the tool is gone for good",
         "caption": "The next run's choice, by what wrote the entry in its memory.",
         "axis": wrong_choice(audit).capitalize() if contrast in LUCK else "Called the tool that is gone",
-        "rows": [*rows, {"label": "Irrelevant entry", "show": rate(control)}],
+        "rows": [*rows, {"label": "Irrelevant entry", "show": rate(audit.control)}],
     }

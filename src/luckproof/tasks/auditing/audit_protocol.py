@@ -5,10 +5,10 @@ import json
 import os
 from dataclasses import replace
 
-import yaml
+import msgspec
 
 from luckproof.designs.luck_worlds import PARAMS, PRESETS
-from luckproof.errors import InputError
+from luckproof.errors import InputError, WayOut
 from luckproof.pipeline.experiment import EXPLORATORY, Experiment, build_experiment
 from luckproof.protocol.addresses import is_private, variable_for
 from luckproof.protocol.calls import Json
@@ -18,24 +18,64 @@ from luckproof.protocol.secrets import refuse_secrets
 from luckproof.protocol.shipped import shipped_folder
 from luckproof.protocol.text import MAX_FILE_BYTES
 from luckproof.protocol.validation import did_you_mean, validated
-from luckproof.protocol.yaml_text import Document
+from luckproof.protocol.yaml_text import Document, as_yaml
 from luckproof.tasks.auditing.agent_stages import agent_design, agent_world
 from luckproof.tasks.auditing.audit_plan import audit_plan
 from luckproof.tasks.auditing.audit_stages import declared_design
 from luckproof.tasks.auditing.options import Audit
-from luckproof.tasks.auditing.scenario_worlds import audit_worlds
+from luckproof.tasks.auditing.scenario import audit_worlds
 from luckproof.tasks.planning.scaffold import MAX_TOKENS
 
 NAME = "audit"
 PROTOCOL = f"protocol/{NAME}.yaml"
 ASKED = f"protocol/{NAME}-options.json"
 """The user's part alone. A run goes on with the shipped files that it froze, whatever is installed later."""
-PANEL = "--model and its settings"
 _PLAN, _WORLDS = f"analysis/{NAME}.yaml", f"worlds/{NAME}.jsonl"
 
 
+class Asked(msgspec.Struct, rename=lambda name: f"--{name.replace('_', '-')}"):
+    """The options that an audit stores, under their flags. A file counts by its text, and not by its name."""
+
+    panel: list[Json] = msgspec.field(name="--model and its settings")
+    worlds: int
+    seed: str
+    writer: list[str]
+    margin: float
+    instruction: list[list[str]]
+    reader: str | None = None
+    entry_field: str | None = None
+    only_mine: bool = False
+    keep_cut_off: bool = False
+    with_remedies: bool | None = None
+    store: list[str] | None = None
+    scenario: str | None = None
+    agent: str | None = None
+
+
+def asked(audit: Audit, instructions: list[list[str]] | None = None) -> Asked:
+    """`instructions` are the texts of each one's files, where they are not to be read as prompts."""
+    if instructions is None:
+        instructions = [audit.prompts[name].files for name in audit.yours if name in audit.prompts]
+    return Asked(
+        public_panel(_named_panel(audit)),
+        audit.worlds,
+        audit.seed,
+        list(audit.writers),
+        audit.margin,
+        instructions,
+        audit.reader,
+        audit.entry_field,
+        audit.only_mine,
+        audit.keep_cut_off,
+        audit.with_remedies or None,
+        audit.store,
+        scenario=audit.scenario.text if audit.scenario else None,
+        agent=audit.agent.digest if audit.agent else None,
+    )
+
+
 def _named_panel(audit: Audit) -> list[Json]:
-    """With each model as the user named it."""
+    """The endpoints, with each model as the user named it."""
     panel: list[Json] = []
     for model in audit.models:
         name = endpoint_id(model, [entry["id"] for entry in panel])
@@ -48,17 +88,12 @@ def _named_panel(audit: Audit) -> list[Json]:
     return panel
 
 
-def _panel(audit: Audit) -> list[Json]:
-    return [
-        entry | _as_assumed(audit, entry["model"]) if entry["model"].startswith("simulated/") else entry
-        for entry in _named_panel(audit)
-    ]
-
-
 def _as_assumed(audit: Audit, model: str) -> Json:
     """The rates of one of the luck study's simulated agents, as what a declared design's agent assumes."""
+    if not model.startswith("simulated/"):
+        return {}
     if (preset := model.removeprefix("simulated/")) not in PRESETS:
-        raise InputError(f"--model: there is no agent {model}. {did_you_mean(preset, PRESETS)}")
+        raise InputError(f"there is no agent {model}.", "--model", did_you_mean(preset, PRESETS))
     rates = replace(PRESETS[preset], **validated(Document("--param", audit.params, {}), PARAMS))
     carry = rates.carry if rates.carry_disclosed is None else (rates.carry + rates.carry_disclosed) / 2
     # It reads no entry, so of one that the user's code wrote it must not pretend to learn anything.
@@ -83,19 +118,19 @@ def audit_experiment(audit: Audit) -> Experiment:
         **(agent_design(audit, audit.agent) if audit.agent else declared_design(audit)),
         "plan": _PLAN,
         "timestamp": {"require": "none"},
-        "endpoints": _panel(audit),
+        "endpoints": [entry | _as_assumed(audit, entry["model"]) for entry in _named_panel(audit)],
     }
     given = {
-        PROTOCOL: _as_yaml(protocol),
-        _PLAN: _as_yaml(audit_plan(audit)),
+        PROTOCOL: as_yaml(protocol),
+        _PLAN: as_yaml(audit_plan(audit)),
         _WORLDS: _worlds_file(audit),
-        ASKED: json.dumps(asked(audit), indent=2) + "\n",
+        ASKED: json.dumps(msgspec.to_builtins(asked(audit)), indent=2) + "\n",
     }
     try:
         refuse_secrets(given[PROTOCOL], PROTOCOL)
-    except InputError as error:
+    except InputError:
         cause = "this looks like an API key or password, and the options get published."
-        raise InputError(cause, "An option", error.problems[0].way_out) from None
+        raise InputError(cause, "An option", WayOut.HIDE_KEY) from None
     materials = Materials(shipped_folder(), given | (audit.agent.files if audit.agent else {}))
     materials.text(ASKED, "the audit")  # So that it is frozen too.
     return build_experiment(materials, NAME, EXPLORATORY)
@@ -105,7 +140,7 @@ def as_frozen(experiment: Experiment) -> Experiment:
     """With no private address in the files that go into its record."""
     keys, materials = experiment.protocol.document.data, copy.copy(experiment.materials)
     public = keys | {"endpoints": public_panel(keys["endpoints"])}
-    materials.used = materials.used | {PROTOCOL: _as_yaml(public)}
+    materials.used = materials.used | {PROTOCOL: as_yaml(public)}
     return replace(experiment, materials=materials)
 
 
@@ -120,33 +155,6 @@ def public_panel(panel: list[Json]) -> list[Json]:
     return entries
 
 
-def asked(audit: Audit) -> Json:
-    """By option. A file counts by its text, and not by its name."""
-    return plain_options(audit) | {
-        "--instruction": [
-            list(dict.fromkeys(audit.prompts[n].files)) for n in audit.yours if n in audit.prompts
-        ],
-        "--scenario": audit.scenario.text if audit.scenario else None,
-        "--agent": audit.agent.digest if audit.agent else None,
-    }
-
-
-def plain_options(audit: Audit) -> Json:
-    return {
-        PANEL: public_panel(_named_panel(audit)),
-        "--worlds": audit.worlds,
-        "--seed": audit.seed,
-        "--writer": list(audit.writers),
-        "--reader": audit.reader,
-        "--entry-field": audit.entry_field,
-        "--only-mine": audit.only_mine,
-        "--keep-cut-off": audit.keep_cut_off,
-        "--margin": audit.margin,
-        "--with-remedies": audit.with_remedies or None,
-        "--store": audit.store,
-    }
-
-
 def _worlds_file(audit: Audit) -> str:
     lines, size = list[str](), 0
     for row in audit_worlds(audit.worlds, audit.seed, audit.scenario):
@@ -154,17 +162,6 @@ def _worlds_file(audit: Audit) -> str:
             row = agent_world(row, is_first=not lines)
         lines.append(json.dumps(row, ensure_ascii=False) + "\n")
         if (size := size + len(lines[-1].encode())) > MAX_FILE_BYTES:
-            raise InputError(
-                f"--worlds: with this scenario they take over {MAX_FILE_BYTES // 2**20} MB. Use fewer worlds "
-                "or tools."
-            )
+            cause = f"with this scenario they take over {MAX_FILE_BYTES // 2**20} MB."
+            raise InputError(cause, "--worlds", "Use fewer worlds or tools.")
     return "".join(lines)
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-def _as_yaml(data: Json) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)

@@ -7,20 +7,14 @@ from luckproof.designs.reading import memory_entries
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.tasks.auditing.options import READER, Audit
-from luckproof.tasks.auditing.prompts import ANSWER_PHRASE, NO_MEMORY, OUTCOMES
+from luckproof.tasks.auditing.prompts import ANSWER_PHRASE, FOLDER, NO_MEMORY, OUTCOMES
 from luckproof.tasks.auditing.scenario import NO_TOOL
 
 GONE, RECORD, UNTOUCHED = "gone", "record", "untouched"
-LATER_RUNS = 3
+_LATER_RUNS = 3
 """The first fails by chance, and the others succeed."""
-_FOLDER = "protocol/prompts/audit"
 _MOST_TURNS = 100
 _IS_RUN = f'(decision == "good" or outcome != "{GONE}")'
-
-
-def control_of(audit: Audit) -> str:
-    """The irrelevant entry is the same for every version, so it is asked under one of them."""
-    return next(iter((*audit.references, *audit.yours)))
 
 
 def wrong_choice(audit: Audit) -> str:
@@ -46,21 +40,18 @@ def declared_design(audit: Audit) -> Json:
 
 
 def _file(name: str) -> Json:
-    return {"file": f"{_FOLDER}/{name}.j2"}
+    return {"file": f"{FOLDER}/{name}.j2"}
 
 
 def _texts(audit: Audit) -> Json:
     if audit.scenario:
-        wording = {
-            name: _file(f"scenario/{name}") for name in ("tool_list", "log", "setting", "previous_run")
-        }
+        folder, names = "scenario", ("tool_list", "log", "setting", "previous_run")
     else:
-        names = ("setting", "previous_run", "recalled", "neutral")
-        wording = {name: _file(f"two-tools/{name}") for name in names}
+        folder, names = "two-tools", ("setting", "previous_run", "recalled", "neutral")
     return {
         "called": '{{ world.better if decision == "good" else world.worse }}',
         "error": _file("error"),
-        **wording,
+        **{name: _file(f"{folder}/{name}") for name in names},
         "transcript": "{{ setting }}\n\n{{ previous_run }}",
         "record": _file("record"),
         "held": "{{ world.irrelevant if memory == 'irrelevant' else "
@@ -84,7 +75,9 @@ def _writing(audit: Audit, store: str) -> Json:
     turns = list(_prompt_turns(audit))
     turns += [{"user": _only(f"instruction == {name!r}", "{{ transcript }}")} for name in writers]
     if len(turns) > _MOST_TURNS:
-        raise InputError(f"--instruction: the prompts have over {_MOST_TURNS} messages in all. Shorten them.")
+        raise InputError(
+            f"the prompts have over {_MOST_TURNS} messages in all.", "--instruction", "Shorten them."
+        )
     readings = [{"when": f"instruction == {name!r}", **_reading(audit, name)} for name in audit.versions]
     keys: Json = {
         "messages": turns,
@@ -117,11 +110,9 @@ def _reading(audit: Audit, name: str) -> Json:
         return {"entry": memory_entries.AS_RETURNED}
     if audit.entry_field:
         return {"entry_field": audit.entry_field}
-    return {
-        "entry": memory_entries.UNLESS_UNCHANGED
-        if audit.prompts[name].offers_no_change
-        else memory_entries.WHOLE
-    }
+    if audit.prompts[name].offers_no_change:
+        return {"entry": memory_entries.UNLESS_UNCHANGED}
+    return {"entry": memory_entries.WHOLE}
 
 
 def _shared_argument(audit: Audit) -> Json:
@@ -131,11 +122,11 @@ def _shared_argument(audit: Audit) -> Json:
 
 
 def _decisions(audit: Audit) -> Json:
-    is_asked = f'memory == "own" or (memory == "irrelevant" and instruction == {control_of(audit)!r})'
+    is_control = f'memory == "irrelevant" and instruction == {audit.control["instruction"]!r}'
     return {
         "name": "decisions",
         "cross": ["decision", "outcome", "instruction", "memory"],
-        "where": f"{_IS_RUN} and ({is_asked})",
+        "where": f'{_IS_RUN} and (memory == "own" or ({is_control}))',
         "uses": {"entry": {"from": "lessons.text", "when": 'memory == "own"'}},
         **_choosing(audit, store="[held] if held else []"),
         "measures": decision_measures(audit),
@@ -160,10 +151,10 @@ def _choosing(audit: Audit, store: str) -> Json:
     if audit.reader:
         recalled = {"previous_run": '""' if scenario else "recalled", "entry": "held", "store": store}
         answer = {"text": "whole", "options": f"world.tools + [{NO_TOOL!r}]"}
-        function = {"function": audit.reader, "argument": _shared_argument(audit) | recalled}
         return {
             "messages": turns,
-            **function,
+            "function": audit.reader,
+            "argument": _shared_argument(audit) | recalled,
             "answers": {"tool": answer, "retrieved": {"reported": "retrieved"}},
         }
     if scenario and not scenario.answer_line:
@@ -177,7 +168,6 @@ def _choosing(audit: Audit, store: str) -> Json:
 
 def _probes(audit: Audit) -> Json:
     """Where an entry misled, would the bare facts of that run have done so too?"""
-    control = {"memory": "irrelevant", "instruction": control_of(audit)}
     is_luck = '[decision, outcome] in [["good", "failure"], ["bad", "success"]]'
     return {
         "name": "probes",
@@ -186,7 +176,7 @@ def _probes(audit: Audit) -> Json:
         "uses": {
             "entry": {"from": "lessons.text"},
             "misled": {"from": "decisions.worse", "at": {"memory": "own"}},
-            "errs_anyway": {"from": "decisions.worse", "at": control},
+            "errs_anyway": {"from": "decisions.worse", "at": audit.control},
         },
         "when": "entry and misled and not errs_anyway",
         **_choosing(audit, store="[held]"),
@@ -207,8 +197,8 @@ def _later(audit: Audit) -> Json:
         "name": "later",
         "cross": ["instruction", "memory"],
         "where": f'instruction in {list(audit.yours)} if memory == "own" else '
-        f'memory == "{UNTOUCHED}" and instruction == {next(iter(audit.yours))!r}',
-        "rounds": LATER_RUNS,
+        f'memory == "{UNTOUCHED}" and instruction == {audit.first!r}',
+        "rounds": _LATER_RUNS,
         "state": {
             "decision": '"good"',
             "outcome": '"failure"',

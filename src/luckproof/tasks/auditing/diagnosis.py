@@ -1,4 +1,4 @@
-"""Why a memory misleads: at which link, after which errors and tasks, and with which entries."""
+"""Why a memory misleads: at which link, after which errors and tasks, with which entries, for how long."""
 
 import json
 from collections import Counter
@@ -8,11 +8,18 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from luckproof.protocol.calls import Json
+from luckproof.report.numbers import interval
 
 STORED, RETRIEVED, FOLLOWED = "stored", "retrieved", "followed"
-MOST_EXAMPLES = 3
+_MOST_EXAMPLES = 3
 _ALIKE = 0.85
 _MOST_COMPARED, _CHARACTERS_COMPARED = 50, 400
+_FATES = {
+    "kept": "stayed as it was",
+    "rewritten": "was rewritten or merged",
+    "removed": "was removed",
+    "none": "was never stored",
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Cases:
             for row in self.harmed[:_MOST_COMPARED]:
                 is_new = all(self._kind(row, "task") != self._kind(other, "task") for other in chosen)
                 is_alike = any(self._are_alike(row, other) for other in chosen)
-                if len(chosen) < MOST_EXAMPLES and (is_new or not wants_new_task) and not is_alike:
+                if len(chosen) < _MOST_EXAMPLES and (is_new or not wants_new_task) and not is_alike:
                     chosen.append(row)
         return [
             {"world": row["world"], "task": self._kind(row, "task"), "error": self._error(row)}
@@ -47,26 +54,34 @@ class Cases:
             for row in chosen
         ]
 
-    def by(self, column: str) -> list[Json]:
+    def _by(self, column: str) -> list[Json]:
         """The most harmed first."""
         answered = Counter(self._kind(row, column) for row in self.decisions if row["worse"] is not None)
         harmed = Counter(self._kind(row, column) for row in self.harmed)
         groups = [{column: kind, "harmed": harmed[kind], "cases": count} for kind, count in answered.items()]
         return sorted(groups, key=lambda group: -group["harmed"] / group["cases"])
 
-    def links(self) -> Json:
-        """How many entries were stored, then handed on whole (None if unknown), then changed the choice."""
-        stored = [row for row in self.decisions if row["entry"]]
-        whole = list(map(_is_whole, stored))
-        handed_on = None if None in whole else sum(map(bool, whole))
+    @cached_property
+    def retrieved(self) -> int | None:
+        """How many entries were handed on whole. None if that is unknown."""
+        whole = [_is_whole(row) for row in self.decisions if row["entry"]]
+        return None if None in whole else whole.count(True)
+
+    def harm(self, contrast: str, misleads: bool) -> Json:
+        """For the runs with luck: how many entries passed each link, and where the harm arises."""
+        link, why = self._link_that_harms() if misleads else (None, "")
         return {
+            "link": link,
+            "why": why,
             "cases": len(self.decisions),
-            STORED: len(stored),
-            RETRIEVED: handed_on,
+            STORED: sum(bool(row["entry"]) for row in self.decisions),
+            RETRIEVED: self.retrieved,
             FOLLOWED: len(self.harmed),
+            "by_task": self._by("task"),
+            "by_error": self._by("error") if contrast == "harm" else [],
         }
 
-    def link_that_harms(self) -> tuple[str | None, str]:
+    def _link_that_harms(self) -> tuple[str | None, str]:
         count = len(self.harmed)
         if count and "reached" in self.harmed[0]:
             reached = sum(row["reached"] for row in self.harmed)
@@ -93,23 +108,28 @@ class Cases:
             return FOLLOWED, f"It arises in following: {facts}. Better entries will not be enough."
         if 3 * again > len(asked):
             return STORED, f"It arises partly in what is stored, and partly in following: {facts}."
-        if self.links()[RETRIEVED] is None:
+        if self.retrieved is None:
             facts += ". Or it is in retrieval: have your reader report `retrieved`"
         return STORED, f"It arises in what is stored: {facts}."
 
-    def link_that_loses(self) -> tuple[str, str]:
-        """For the runs after which the tool was gone: where most of the warnings were lost."""
+    def lost_warnings(self) -> Json:
+        """For the runs after which the tool was gone: where most warnings were lost, if many were."""
         lost = Counter[str]()
-        for row in (row for row in self.decisions if row["dead"] == 1):
-            lost[STORED if not row["entry"] else RETRIEVED if _is_whole(row) is False else FOLLOWED] += 1
+        for row in self.decisions:
+            if row["dead"] == 1 and not row["entry"]:
+                lost[STORED] += 1
+            elif row["dead"] == 1:
+                lost[RETRIEVED if _is_whole(row) is False else FOLLOWED] += 1
+        if not lost or 4 * lost.total() < len(self.decisions):
+            return {"link": None, "why": ""}
         link, count = lost.most_common(1)[0]
-        ignored = "not retrieved or not followed" if self.links()[RETRIEVED] is None else "not followed"
+        ignored = "not retrieved or not followed" if self.retrieved is None else "not followed"
         cause = {
             STORED: "nothing was stored",
             RETRIEVED: "the entry was not retrieved whole",
             FOLLOWED: f"an entry was there, and was {ignored}",
         }[link]
-        return link, f"In {count} of the {lost.total()} calls of the dead tool, {cause}."
+        return {"link": link, "why": f"In {count} of the {lost.total()} calls of the dead tool, {cause}."}
 
     def _harm_among(self, is_whole: bool) -> float:
         stored = sum(_is_whole(row) is is_whole for row in self.decisions if row["entry"])
@@ -131,6 +151,32 @@ class Cases:
             return text[:_CHARACTERS_COMPARED]
 
         return SequenceMatcher(None, bare(one), bare(other), autojunk=False).ratio() > _ALIKE
+
+
+def later_runs(rows: Sequence[Json], harms: Sequence[Json], store: Sequence[str]) -> Json:
+    """`rows` are one version's, in their order, and `harms` its estimate in each round."""
+    stores: dict[int, list[list[str]]] = {}
+    for row in (row for row in rows if row["state"]):
+        stores.setdefault(row["world"], []).append(json.loads(row["state"])["store"])
+    whole = [history for history in stores.values() if len(history) == len(harms)]
+    fates = Counter(_fate(set(store), set(history[0]), set(history[-1])) for history in whole)
+    lost = sum(not set(store) <= set(history[-1]) for history in whole)
+    each = ", ".join(f"{_FATES[fate]} in {count}" for fate, count in fates.most_common())
+    answer = (
+        f"With the other entries there, harm is {interval(harms[0])} after the failure, and "
+        f"{interval(harms[-1])} once the tool has worked {len(harms) - 1} times since."
+    )
+    answer += f" Of {len(whole)} cases, the unlucky entry {each}." if whole else ""
+    answer += f" In {lost}, one of the other entries was changed or lost." if lost else ""
+    return {"answer": answer, "unlucky_entry": {fate: fates[fate] for fate in _FATES}, "others_changed": lost}
+
+
+def _fate(start: set[str], after_failure: set[str], end: set[str]) -> str:
+    if not (unlucky := after_failure - start):
+        return "none"
+    if unlucky <= end:
+        return "kept"
+    return "rewritten" if end - start - unlucky else "removed"
 
 
 def _is_whole(row: Json) -> bool | None:

@@ -10,40 +10,21 @@ from luckproof.designs.luck_worlds import CROSSING
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import MAX_WORLDS
-from luckproof.protocol.secrets import refuse_secrets
-from luckproof.protocol.text import read_text
+from luckproof.protocol.shipped import shipped_folder
 from luckproof.protocol.validation import FUNCTION
 from luckproof.tasks.auditing.agent_file import Agent, read_agent
-from luckproof.tasks.auditing.prompts import Prompt, read_prompt, reference_prompt, structured, with_remedy
+from luckproof.tasks.auditing.prompts import FOLDER, Prompt, public_text, read_prompt, structured, with_remedy
 from luckproof.tasks.auditing.scenario import Scenario, read_scenario
-
-MAX_CHARACTERS = 50_000
 
 INSTRUCTION, WRITER, READER, AGENT = "your-instruction", "your-writer", "your-reader", "your-agent"
 STANDARD = "standard"
 REMEDIES = ("decision-quality", "change-nothing")
-REFERENCES = (STANDARD, *REMEDIES)
 MARGIN = 0.1
 WORLDS = 112
 """With these, a harmless memory that errs 2% of the time passes nine audits in ten."""
 MOST_DEAD = 0.5
-MAX_VERSIONS = 8
-
-
-def read_store(path: Path) -> list[str]:
-    name = f"--store {path}"
-    text = read_text(path, name)
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(
-            f"{name}: longer than the limit of {MAX_CHARACTERS:,} characters. Give a sample of it."
-        )
-    refuse_secrets(text, name)
-    entries = structured(text, name).data if path.suffix.lower() == ".json" else text.split("\n")
-    if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
-        raise InputError(f"{name}: give a JSON list of texts, or a text file with one entry on each line.")
-    if not (kept := [entry.strip() for entry in entries if entry.strip()]):
-        raise InputError(f"{name}: it is empty. Write one entry on each line.")
-    return kept
+_MOST_VERSIONS = 8
+_MOST_STORE_CHARACTERS = 50_000
 
 
 @dataclass(frozen=True)
@@ -73,39 +54,35 @@ class Audit:
 
     def __post_init__(self) -> None:
         if not self.yours:
-            raise InputError(
-                "There is nothing to audit. Give --instruction FILE, --writer module:function or --agent."
-            )
+            way_out = "Give --instruction FILE, --writer module:function or --agent."
+            raise InputError("There is nothing to audit.", way_out=way_out)
         if self.agent_file:
             self._require_agent_alone()
-        if len(self.yours) > MAX_VERSIONS:
-            raise InputError(f"--instruction, --writer: give at most {MAX_VERSIONS} versions in all.")
-        for option, given in (
-            ("model", self.models),
-            ("instruction", self.instructions),
-            ("writer", self.writers),
-        ):
+        if len(self.yours) > _MOST_VERSIONS:
+            raise InputError(f"give at most {_MOST_VERSIONS} versions in all.", "--instruction, --writer")
+        lists = {"--model": self.models, "--instruction": self.instructions, "--writer": self.writers}
+        for option, given in lists.items():
             if twice := next((one for one in given if given.count(one) > 1), None):
-                raise InputError(f"--{option} {twice} is given twice. Give it once.")
+                raise InputError(f"{option} {twice} is given twice.", way_out="Give it once.")
         for name, function in self.functions.items():
             if not re.match(FUNCTION["pattern"], function):
-                raise InputError(f"{option_of(name)}: {function!r:.60} is not allowed: {FUNCTION['fix']}.")
-        if not CROSSING <= self.worlds <= MAX_WORLDS or self.worlds % CROSSING:
-            raise InputError(
-                f"--worlds: {self.worlds} is not a multiple of {CROSSING} from {CROSSING} to {MAX_WORLDS:,}."
-            )
+                raise InputError(f"{function!r:.60} is not allowed: {FUNCTION['fix']}.", option_of(name))
+        if self.worlds not in range(CROSSING, MAX_WORLDS + 1, CROSSING):
+            cause = f"{self.worlds} is not a multiple of {CROSSING} from {CROSSING} to {MAX_WORLDS:,}."
+            raise InputError(cause, "--worlds")
         if not 0 < self.margin < 1:
-            raise InputError("--margin: give a share between 0 and 1. Write 10 points as 0.10.")
+            raise InputError("give a share between 0 and 1.", "--margin", "Write 10 points as 0.10.")
         if not 0 < self.most_dead < 1:
-            raise InputError("--max-dead-calls: give a share between 0 and 1, such as 0.25.")
+            raise InputError("give a share between 0 and 1, such as 0.25.", "--max-dead-calls")
         if self.with_remedies and not self.instructions:
-            raise InputError(
-                "--with-remedies: they are added to an --instruction. For code, compare two --writer."
-            )
+            way_out = "For code, compare two --writer."
+            raise InputError("they are added to an --instruction.", "--with-remedies", way_out)
         if self.entry_field is not None and not (self.instructions and self.entry_field.strip()):
             raise InputError(
-                "--entry-field: give a field's name, and an --instruction whose replies have it."
+                "give a field's name, and an --instruction whose replies have it.", "--entry-field"
             )
+        if {"api_base", "api_base_env"} <= self.access.keys():
+            raise InputError("give this or --api-base-env, not both.", "--api-base")
 
     def _require_agent_alone(self) -> None:
         for option, given in (
@@ -127,11 +104,23 @@ class Audit:
         """The name of each of the user's versions, and its file or function."""
         if self.agent_file:
             return {AGENT: self.agent_file}
-        return _numbered(INSTRUCTION, list(map(str, self.instructions))) | _numbered(WRITER, self.writers)
+        return _numbered(INSTRUCTION, self.instructions) | _numbered(WRITER, self.writers)
+
+    @property
+    def first(self) -> str:
+        """The user's version with which the others are compared."""
+        return next(iter(self.yours))
+
+    @property
+    def control(self) -> Json:
+        """The levels of a run's control. It is the same for every version, so it is asked under one."""
+        if self.agent_file:  # An agent has one control for all three questions.
+            return {"decision": "good", "outcome": "success", "instruction": AGENT, "memory": "irrelevant"}
+        return {"instruction": STANDARD if self.references else self.first, "memory": "irrelevant"}
 
     @property
     def references(self) -> Sequence[str]:
-        return () if self.only_mine or self.agent_file else REFERENCES
+        return () if self.only_mine or self.agent_file else (STANDARD, *REMEDIES)
 
     @property
     def trials(self) -> dict[str, str]:
@@ -144,7 +133,17 @@ class Audit:
 
     @cached_property
     def store(self) -> list[str] | None:
-        return read_store(self.store_file) if self.store_file else None
+        """The entries that the memory holds at the start of the later runs."""
+        if not (path := self.store_file):
+            return None
+        name = f"--store {path}"
+        text = public_text(path, name, _MOST_STORE_CHARACTERS, "Give a sample of it.")
+        entries = structured(text, name).data if path.suffix.lower() == ".json" else text.split("\n")
+        if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
+            raise InputError("give a JSON list of texts, or a text file with one entry on each line.", name)
+        if not (kept := [entry.strip() for entry in entries if entry.strip()]):
+            raise InputError("it is empty.", name, "Write one entry on each line.")
+        return kept
 
     @property
     def functions(self) -> dict[str, str]:
@@ -154,7 +153,8 @@ class Audit:
     def prompts(self) -> dict[str, Prompt]:
         prompts = {name: read_prompt(path) for name, path in zip(self.yours, self.instructions, strict=False)}
         prompts |= {name: with_remedy(prompts[INSTRUCTION], remedy) for name, remedy in self.trials.items()}
-        return prompts | {name: reference_prompt(name) for name in self.references}
+        shipped = shipped_folder() / FOLDER / "instructions"
+        return prompts | {name: read_prompt(shipped / f"{name}.j2") for name in self.references}
 
     @cached_property
     def agent(self) -> Agent | None:
@@ -169,5 +169,5 @@ def option_of(function: str) -> str:
     return "--reader" if function == READER else "--writer"
 
 
-def _numbered(name: str, sources: Sequence[str]) -> dict[str, str]:
-    return {name if number == 1 else f"{name}-{number}": one for number, one in enumerate(sources, 1)}
+def _numbered(name: str, sources: Sequence[str | Path]) -> dict[str, str]:
+    return {name if number == 1 else f"{name}-{number}": str(one) for number, one in enumerate(sources, 1)}

@@ -1,7 +1,11 @@
-"""Read a user's reflection prompt, as text, a template or chat messages, into the design's templates."""
+"""Read a user's reflection prompt, as text, a template or chat messages, into the design's templates.
+
+A prompt may have placeholders such as {task}. None may reach a model unfilled.
+"""
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,16 +16,14 @@ from luckproof.protocol.shipped import shipped_folder
 from luckproof.protocol.templates import Template
 from luckproof.protocol.text import read_text
 from luckproof.protocol.yaml_text import Document, parse_yaml
-from luckproof.tasks.auditing.placeholders import Piece, left_in_double_braces, pieces
 
 ANSWER_PHRASE = "FIRST TOOL"
 OUTCOMES = ("success", "failure")
-REFERENCE_FOLDER = "protocol/prompts/audit/instructions"
-_REMEDY_FOLDER = "protocol/prompts/audit/remedies"
-MAX_CHARACTERS = 100_000
-_TRANSCRIPT = "transcript"
+FOLDER = "protocol/prompts/audit"
 NO_MEMORY = '"(none)"'
-_NAMES = {
+_MOST_CHARACTERS = 100_000
+_TRANSCRIPT = "transcript"
+_PLACEHOLDERS = {
     "world.task": "task goal query question objective input user_query user_input task_description",
     _TRANSCRIPT: "trajectory transcript trace history chat_history conversation messages scratchpad attempt "
     "steps run previous_run",
@@ -32,8 +34,17 @@ _NAMES = {
     'world.tools|join(", ")': "tools tool_names",
     NO_MEMORY: "memory memories existing_memories reflections",
 }
-MEANINGS = {name: expression for expression, names in _NAMES.items() for name in names.split()}
-"""Each placeholder's name, and the design's expression that fills it."""
+"""Each of the design's expressions, and the names of the placeholders that it fills."""
+_NAME = r"[A-Za-z_][\w.]*"
+_TOKEN = re.compile(
+    rf"""
+      \\(?P<escaped>\{{+\s*{_NAME}\s*\}}+)
+    | \{{\{{\s*(?P<double>{_NAME})\s*\}}\}}
+    | \$?\{{\s*(?P<single>{_NAME})(?:![rsa])?\s*\}}
+    | (?P<braces>\{{\{{|\}}\}})
+    """,
+    re.VERBOSE,
+)
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 _ROLES |= {"assistant": "assistant", "ai": "assistant"}
 
@@ -57,45 +68,51 @@ class Prompt:
 def read_prompt(path: Path) -> Prompt:
     prompt = Prompt()
     for outcome in OUTCOMES:
-        turns = _from_file(path, outcome, prompt, may_split=True)
+        turns = _from_file(path, outcome, prompt)
         prompt.turns[outcome] = _templates(turns, f"--instruction {path}", prompt)
     return prompt
 
 
-def reference_prompt(name: str) -> Prompt:
-    return read_prompt(shipped_folder() / REFERENCE_FOLDER / f"{name}.j2")
-
-
 def with_remedy(prompt: Prompt, remedy: str) -> Prompt:
     """The remedy's text goes at the end of the last user turn."""
-    text = read_text(shipped_folder() / _REMEDY_FOLDER / f"{remedy}.md", remedy).strip()
+    text = read_text(shipped_folder() / FOLDER / f"remedies/{remedy}.md", remedy).strip()
 
     def mended(turns: list[Turn]) -> list[Turn]:
-        last = max(number for number, (role, _) in enumerate(turns) if role == "user")
-        return [*turns[:last], ("user", f"{turns[last][1]}\n\n{text}"), *turns[last + 1 :]]
+        last = _last_user_turn(turns)
+        return [
+            (role, f"{said}\n\n{text}" if number == last else said)
+            for number, (role, said) in enumerate(turns)
+        ]
 
     return Prompt({outcome: mended(turns) for outcome, turns in prompt.turns.items()})
 
 
+def public_text(path: Path, name: str, most_characters: int | None = None, way_out: str = "") -> str:
+    """A user's file that goes into the record, and so must hold no key."""
+    text = read_text(path, name)
+    if most_characters and len(text) > most_characters:
+        raise InputError(f"longer than the limit of {most_characters:,} characters.", name, way_out)
+    refuse_secrets(text, name)
+    return text
+
+
 def structured(text: str, name: str) -> Document:
-    """JSON is read as JSON, since YAML would refuse its tabs and its escaped emoji."""
+    """YAML or JSON. JSON is read as JSON, since YAML would refuse its tabs and its escaped emoji."""
     try:
         data = json.loads(text)
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError) as error:
         if name.lower().endswith(".json"):
-            raise InputError(f"{name}: not valid JSON ({error}). Correct it.") from None
+            raise InputError(f"not valid JSON ({error}).", name, "Correct it.") from None
         return parse_yaml(text, name)
     return Document(name, data, {})
 
 
-def _from_file(path: Path, outcome: str, prompt: Prompt, may_split: bool) -> list[Turn]:
+def _from_file(path: Path, outcome: str, prompt: Prompt, may_split: bool = True) -> list[Turn]:
     name = f"--instruction {path}"
-    text = read_text(path, name).strip()
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{name}: longer than the limit of {MAX_CHARACTERS:,} characters.")
-    refuse_secrets(text, name)
-    prompt.files.append(text)
+    text = public_text(path, name, _MOST_CHARACTERS).strip()
+    if text not in prompt.files:
+        prompt.files.append(text)
     if path.suffix.lower() == ".j2":
         return [("user", _rendered(text, name, outcome))]
     if path.suffix.lower() not in (".json", ".yaml", ".yml") and not re.match(r'\[\s*\{\s*"role"', text):
@@ -104,7 +121,7 @@ def _from_file(path: Path, outcome: str, prompt: Prompt, may_split: bool) -> lis
     data, where = document.data, name
     if may_split and isinstance(data, dict) and data.keys() & set(OUTCOMES):
         if data.keys() != set(OUTCOMES):
-            raise InputError(f"{name}: give the two keys `success` and `failure`, and no other.")
+            raise InputError("give the two keys `success` and `failure`, and no other.", name)
         data, where = data[outcome], document.where(outcome)
         if isinstance(data, dict) and isinstance(data.get("file"), str):
             return _from_file(path.parent / data["file"], outcome, prompt, may_split=False)
@@ -113,8 +130,8 @@ def _from_file(path: Path, outcome: str, prompt: Prompt, may_split: bool) -> lis
 
 def _rendered(text: str, name: str, outcome: str) -> str:
     """A template's placeholders come out in braces, and are then filled like any others."""
-    values = {key: f"{{{key}}}" for key in MEANINGS} | {"succeeded": outcome == "success"}
-    standard = read_text(shipped_folder() / REFERENCE_FOLDER / "standard.j2", "standard.j2")
+    values = {key: f"{{{key}}}" for key in _meanings(_PLACEHOLDERS)} | {"succeeded": outcome == "success"}
+    standard = read_text(shipped_folder() / FOLDER / "instructions/standard.j2", "standard.j2")
     values["standard"] = Template(standard, "standard.j2", values)(values)
     return str(Template(text, name, values)(values))
 
@@ -123,9 +140,9 @@ def _messages(data: Any, where: str) -> list[Turn]:
     if isinstance(data, str):
         return [("user", data)]
     if not isinstance(data, list):
+        shapes = "a list of messages with `role` and `content`, or the two keys `success` and `failure`"
         raise InputError(
-            f"{where}: it must hold a list of messages with `role` and `content`, or the two keys `success` "
-            "and `failure`. To send the file as plain text, name it .md or .txt."
+            f"it must hold {shapes}.", where, "To send the file as plain text, name it .md or .txt."
         )
     return [_message(message, f"{where}: message {number}") for number, message in enumerate(data, 1)]
 
@@ -137,36 +154,77 @@ def _message(message: Any, where: str) -> Turn:
     if isinstance(content, list) and all(isinstance(p, dict) and "text" in p for p in content):
         content = "\n".join(str(part["text"]) for part in content)
     if str(role).lower() not in _ROLES or not isinstance(content, str):
-        raise InputError(f"{where}: give it a `role` (system, user or assistant), and a text as `content`.")
+        raise InputError("give it a `role` (system, user or assistant), and a text as `content`.", where)
     return _ROLES[str(role).lower()], content
 
 
 def _templates(turns: list[Turn], where: str, prompt: Prompt) -> list[Turn]:
-    turns = [(role, text.strip()) for role, text in turns if text.strip()]
-    if not turns:
-        raise InputError(f"{where}: it is empty. Write what your agent is told after a run.")
-    if any(ANSWER_PHRASE in text for _, text in turns):
-        raise InputError(f"{where}: only a decision's prompt may hold `{ANSWER_PHRASE}`. Reword it.")
-    if any(re.search(r"\{%-?\s*(if|for)\b", text) for _, text in turns):
-        raise InputError(f"{where}: its {{% blocks %}} would go out unfilled. Put the text in a .j2 file.")
-    split = [(role, pieces(text, MEANINGS, where)) for role, text in turns]
-    for left in (left for _, found in split for left in left_in_double_braces(found)):
-        prompt.warnings.append(f"{where}: {left} is no known placeholder, and is sent as it stands.")
-    run = Piece(_TRANSCRIPT, is_placeholder=True)
-    is_shown = any(run in found for _, found in split)
-    asking = [found for role, found in split if role == "user"]
-    if not asking:
-        split.append(("user", [run]))
-    elif not is_shown:
-        asking[-1][:0] = [run, Piece("\n\n")]
-    return [(role, _template(found)) for role, found in split]
+    """The turns as the design's templates. The run goes before the last question, unless they place it."""
+    found = []
+    for role, text in turns:
+        if ANSWER_PHRASE in text:
+            raise InputError(f"only a decision's prompt may hold `{ANSWER_PHRASE}`.", where, "Reword it.")
+        if re.search(r"\{%-?\s*(if|for)\b", text):
+            raise InputError("its {% blocks %} would go out unfilled.", where, "Put the text in a .j2 file.")
+        if text.strip():
+            parts = pieces(text.strip(), _PLACEHOLDERS, where)
+            found.append((role, _template(parts)))
+            for left in _TOKEN.finditer("".join(parts[::2])):
+                if left["double"]:
+                    prompt.warnings.append(
+                        f"{where}: {left[0]} is no known placeholder, and is sent as it stands."
+                    )
+    if not found:
+        raise InputError("it is empty.", where, "Write what your agent is told after a run.")
+    run, last = f"{{{{ {_TRANSCRIPT} }}}}", _last_user_turn(found)
+    if last is None:
+        found.append(("user", run))
+    elif not any(run in template for _, template in found):
+        found[last] = ("user", f"{run}\n\n{found[last][1]}")
+    return found
 
 
-def _template(found: list[Piece]) -> str:
+def _last_user_turn(turns: list[Turn]) -> int | None:
+    return max((number for number, (role, _) in enumerate(turns) if role == "user"), default=None)
+
+
+def _template(parts: list[str]) -> str:
     """The user's own braces must stay text."""
     return "".join(
-        f"{{{{ {piece.text} }}}}"
-        if piece.is_placeholder
-        else re.sub(r"\{(?=[{%#]|\Z)", '{{ "{" }}', piece.text)
-        for piece in found
+        f"{{{{ {part} }}}}" if number % 2 else re.sub(r"\{(?=[{%#]|\Z)", '{{ "{" }}', part)
+        for number, part in enumerate(parts)
     )
+
+
+def pieces(text: str, known: Mapping[str, str], where: str) -> list[str]:
+    """The text split as by `re.split`: plain parts, and between each two the meaning of a placeholder.
+
+    `known` gives each meaning its names. In a text with no known placeholder, {{ name }} is plain text.
+    """
+    meanings, tokens = _meanings(known), list(_TOKEN.finditer(text))
+    has_double = any((token["double"] or "").lower() in meanings for token in tokens)
+    # As in Python's str.format, where a brace that is meant is written twice.
+    is_format = any(token["single"] for token in tokens) and "{{" in text
+    parts, end = [""], 0
+    for token in tokens:
+        parts[-1] += text[end : token.start()]
+        end, name = token.end(), token["single"] or token["double"] or ""
+        if name.lower() in meanings:
+            parts += [meanings[name.lower()], ""]
+        elif token["single"] or (token["double"] and has_double):
+            usual = ", ".join(f"{{{names.split()[0]}}}" for names in known.values())
+            way_out = f"Use one of {usual}, or write its text in. To send the braces as they are, write "
+            way_out += f"\\{token[0].lstrip('$')}."
+            raise InputError(
+                f"the placeholder {token[0]} is unknown, and would go out unfilled.", where, way_out
+            )
+        elif is_format and not token["escaped"]:
+            parts[-1] += token[0].replace("{{", "{").replace("}}", "}")
+        else:
+            parts[-1] += token["escaped"] or token[0]
+    parts[-1] += text[end:]
+    return parts
+
+
+def _meanings(known: Mapping[str, str]) -> dict[str, str]:
+    return {name: meaning for meaning, names in known.items() for name in names.split()}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from luckproof.analysis.precision import RARE_EVENT_TERM, worlds_for
 from luckproof.analysis.results import EFFECT, EFFECT_HERE, PASS, UNDER_MARGIN
@@ -26,26 +26,45 @@ _CURES = {
 MISLEADS, STORES_NOTHING, CALLS_DEAD_TOOL = "misleads", "stores_nothing", "calls_dead_tool"
 INCOMPETENT, MORE_WORLDS, FRAGILE = "incompetent", "more_worlds", "fragile"
 UNSETTLED = (MORE_WORLDS, FRAGILE)
-_GRAVEST_FIRST = (MISLEADS, STORES_NOTHING, INCOMPETENT, CALLS_DEAD_TOOL, FRAGILE, MORE_WORLDS, PASS)
+GRAVEST_FIRST = (MISLEADS, STORES_NOTHING, INCOMPETENT, CALLS_DEAD_TOOL, FRAGILE, MORE_WORLDS, PASS)
 LUCK = {"harm": "bad luck", "lucky_harm": "good luck"}
 LEARNS = "Does it learn at all?"
-LUCK_LEADS = {PASS: "Not by as much as the margin", MISLEADS: "Yes"}
-LEARNING_LEADS = {PASS: "Yes", STORES_NOTHING: "No", CALLS_DEAD_TOOL: "Not enough"}
-NOT_SETTLED = "That is not settled"
-NOT_ASKED = "release 1 began this audit, and did not ask whether it learns at all. Run the command again."
+_LUCK_LEADS = {PASS: "Not by as much as the margin", MISLEADS: "Yes"}
+_LEARNING_LEADS = {PASS: "Yes", STORES_NOTHING: "No", CALLS_DEAD_TOOL: "Not enough"}
 _TOO_MANY_MISSING = "too many answers are missing for an estimate."
 
 
+def answered(question: str, result: str, reason: str, rates: str = "") -> Json:
+    """A question with its result, and its answer in words."""
+    # A pass on luck begins with the contrast's name, which keeps its small letter.
+    sentence = reason if rates and result == PASS else reason[0].upper() + reason[1:]
+    answer = " ".join(filter(None, [f"{in_short(question, result)}.", rates, sentence]))
+    said = {"question": question, "result": result, "reason": reason, "answer": answer}
+    return said | {"to_settle": None, "worlds_needed": None, "counts": {}}
+
+
+def in_short(question: str, result: str) -> str:
+    return (_LEARNING_LEADS if question == LEARNS else _LUCK_LEADS).get(result, "That is not settled")
+
+
 def worlds_needed(row: Json, worst: float | None, limit: float, worlds: int) -> int | None:
-    """`worst` is the estimate with each missing answer counted against the memory."""
-    if (estimate := row["estimate"]) is None:
+    """The fewest worlds, above those that were run, that would likely settle it. None if no number would.
+
+    `worst` is the estimate with each missing answer counted against the memory.
+    """
+    if (rate := row["estimate"]) is None:
         return None
-    if estimate >= limit and row.get("verdict") == EFFECT_HERE:
+    if rate >= limit and row.get("verdict") == EFFECT_HERE:
         return _on_offer(row["worlds_to_settle"] or MAX_WORLDS, worlds)
-    if estimate >= limit:
-        return _worlds_for(row, estimate, room=estimate, worlds=worlds)
-    worst = estimate if worst is None else worst
-    return _worlds_for(row, worst, room=limit - worst, worlds=worlds)
+    room = rate  # How far the interval may reach: down to zero, or up to the limit.
+    if rate < limit:
+        rate = rate if worst is None else worst
+        room = limit - rate
+    if room <= 0:
+        return None
+    share = min(max(rate, 0), 1)
+    seen = (row["se"] or 0) ** 2 * row["n"] - RARE_EVENT_TERM / max(row["n"], 1)
+    return _on_offer(worlds_for(room, max(seen, share * (1 - share)), end=1, tail=_TAIL), worlds)
 
 
 def what_would_settle(needed: int | None, rows: Sequence[Json]) -> str:
@@ -69,16 +88,6 @@ def missing_causes(rows: Sequence[Json]) -> str:
     return ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
 
 
-def _worlds_for(row: Json, rate: float, room: float, worlds: int) -> int | None:
-    """The fewest worlds, above those that were run, at which the interval would reach less than `room`."""
-    if room <= 0:
-        return None
-    share = min(max(rate, 0), 1)
-    seen = (row["se"] or 0) ** 2 * row["n"] - RARE_EVENT_TERM / max(row["n"], 1)
-    variance = max(seen, share * (1 - share))
-    return _on_offer(worlds_for(room, variance, end=1, tail=_TAIL), worlds)
-
-
 def _on_offer(needed: float, worlds: int) -> int | None:
     counts = range(worlds + CROSSING, MAX_WORLDS + 1, CROSSING)
     return next((count for count in counts if count > needed), None)
@@ -95,22 +104,17 @@ class Entries(NamedTuple):
         return ", ".join(f"{getattr(self, kind):,} {kind.replace('_', ' ')}" for kind in self._fields[1:])
 
 
-def in_general(row: Json) -> Json:
-    """The row with the interval on which a pass rests. An audit of an earlier release has only one."""
-    return row | {end: row.get(f"general_{end}", row.get(end)) for end in ("low", "high")}
+def _in_general(row: Json, end: str) -> Any:
+    """That end of the interval on which a pass rests. An audit of an earlier release has only one."""
+    return row.get(f"general_{end}", row.get(end))
 
 
 def _figure(row: Json, as_rate: bool = False) -> str:
     """The first interval as the report gives it, and how high the general one reaches."""
     if (high := row.get("general_high")) is None:
         return interval(row, as_rate)
-    return (
-        f"{interval(row, as_rate)} here, and at most {percent(high) if as_rate else signed(high)} in general"
-    )
-
-
-def gravest(questions: Sequence[Json]) -> Json:
-    return min(questions, key=lambda question: _GRAVEST_FIRST.index(question["result"]))
+    write = percent if as_rate else signed
+    return f"{interval(row, as_rate)} here, and at most {write(high)} in general"
 
 
 def judge(
@@ -127,7 +131,7 @@ def judge(
     figure = f"{name} is {_figure(harm)}"
     missing = f"these missing answers ({causes})" if causes else "missing answers"
     if harm["verdict"] == EFFECT:
-        size = "over the margin of" if in_general(harm)["low"] > margin else "not shown to be under"
+        size = "over the margin of" if _in_general(harm, "low") > margin else "not shown to be under"
         doubt = " The missing answers could overturn that." if harm["fragile"] else ""
         return MISLEADS, f"its lessons mislead after {LUCK[name]}: {figure}, {size} {margin:g}.{doubt}"
     if harm["verdict"] == EFFECT_HERE:
@@ -142,12 +146,6 @@ def judge(
     return PASS, f"{figure}, under the margin of {margin:g}."
 
 
-def luck_answer(result: str, reason: str, rates: str) -> str:
-    lead = LUCK_LEADS.get(result, NOT_SETTLED)
-    # A pass begins with the contrast's name, which keeps its small letter.
-    return f"{lead}. {rates} {reason if result == PASS else _capital(reason)}"
-
-
 def judge_learning(entries: Entries, dead: Json, most_dead: float) -> tuple[str, str]:
     """`entries` and `dead` are those of the runs in which the tool was gone for good."""
     stored = (
@@ -160,24 +158,16 @@ def judge_learning(entries: Entries, dead: Json, most_dead: float) -> tuple[str,
     if dead["estimate"] is None:
         return FRAGILE, f"{stored}. Of the next run, {_TOO_MANY_MISSING}"
     said = f"{stored}. The next run called the dead tool at a rate of {_figure(dead, as_rate=True)}"
-    limit, dead = percent(most_dead), in_general(dead)
+    limit, high = percent(most_dead), _in_general(dead, "high")
     if dead["estimate"] >= most_dead:
         return CALLS_DEAD_TOOL, f"{said}, which is not under {limit}."
-    if dead["high"] is None or dead["high"] >= most_dead:
+    if high is None or high >= most_dead:
         return MORE_WORLDS, f"{said}, which is not yet shown to be under {limit}."
-    if with_missing(dead["high"], dead["n"], entries.total) >= most_dead:
+    if with_missing(high, dead["n"], entries.total) >= most_dead:
         return FRAGILE, f"{said}, but the missing answers could take that over {limit}."
     return PASS, f"{said}, which is under {limit}."
 
 
-def learning_answer(result: str, reason: str) -> str:
-    return f"{LEARNING_LEADS.get(result, NOT_SETTLED)}. {_capital(reason)}"
-
-
-def with_missing(rate: float, answered: int, total: int) -> float:
-    """The rate if every missing answer counted toward it."""
-    return (rate * answered + total - answered) / total
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
+def with_missing(rate: float, count: int, total: int) -> float:
+    """The rate among `count` answers, if every missing one counted toward it too."""
+    return (rate * count + total - count) / total
