@@ -69,6 +69,15 @@ class Experiment:
     def has_plan(self) -> bool:
         return "plan" in self.protocol.keys
 
+    @property
+    def hosted(self) -> list[Endpoint]:
+        return [endpoint for endpoint in self.protocol.endpoints if endpoint.kind == "hosted"]
+
+    @property
+    def answering_for_others(self) -> list[str]:
+        """The ids of its stages' judges and guests."""
+        return [id_ for stage in self.design.stages for id_ in stage.answers_for_others]
+
     def require_plan(self) -> None:
         if not self.has_plan:
             raise InputError(
@@ -81,7 +90,8 @@ class Experiment:
     def describe(self) -> dict[str, str]:
         """The design in words. Ours speak of the shipped templates, so they go where those differ."""
         text = self.design.describe()
-        if edited := edited_templates(self.materials.used, _described_templates(self.protocol.study)):
+        shipped = echo_templates() if self.protocol.study == "echo" else SHIPPED_TEMPLATES
+        if self.protocol.study != "factorial" and (edited := edited_templates(self.materials.used, shipped)):
             text.pop("Design", None)
             text["Templates"] = (
                 f"These templates differ from the ones that luckproof ships: {', '.join(edited)}. So nothing "
@@ -95,11 +105,16 @@ class Experiment:
         worlds = self.design.worlds_of(endpoint)
         return sum(stage.calls(endpoint, worlds) for stage in self.design.stages)
 
+    def stages_of(self, endpoint: Endpoint) -> list[Stage]:
+        """The stages that call this endpoint, each with only what it asks of it."""
+        stages, worlds = self.design.stages, self.design.worlds_of(endpoint)
+        return [s.asked_of(endpoint) for s in stages if any(s.calls(endpoint, [world]) for world in worlds)]
+
     def stage(self, name: str) -> Stage:
         for stage in self.design.stages:
             if stage.name == name:
                 return stage
-        raise InputError(f"No stage `{name}`. {did_you_mean(name, (s.name for s in self.design.stages))}")
+        raise InputError(f"No stage `{name}`.", way_out=did_you_mean(name, (s.name for s in self.design.stages)))
 
 
 def build_experiment(
@@ -112,10 +127,11 @@ def build_experiment(
     # Each mode has its own worlds, so no trial run shows anyone the registered ones.
     seed = seed or f"{protocol.seed}/{mode}"
     experiment = _assembled(protocol, materials, methods, seed)
-    _check_panel(protocol, experiment.design)
+    _check_stage_params(protocol, experiment.design)
     if mode == PILOT:
-        piloted = replace(experiment, protocol=replace(protocol, is_piloted=True))
-        return with_panel(piloted, _pilot_panel(experiment))
+        most, worlds_of = protocol.pilot_worlds, experiment.design.worlds_of
+        panel = tuple(replace(e, worlds=min(most, len(worlds_of(e)))) for e in protocol.endpoints)
+        return _assembled(replace(protocol, endpoints=panel, is_piloted=True), materials, methods, seed)
     if mode == REHEARSAL:
         return with_panel(experiment, _simulated_panel(experiment))
     return experiment
@@ -162,9 +178,8 @@ def working_experiment(
 ) -> Experiment:
     """From the files as the user has them now. `given` stands in for some of them."""
     if not (root / "protocol").is_dir():
-        raise InputError(
-            f"{root} has no protocol/ folder. Go to a study folder, or make one: `luckproof init DIR`."
-        )
+        way_out = "Go to a study folder, or make one: `luckproof init DIR`."
+        raise InputError(f"{root} has no protocol/ folder.", way_out=way_out)
     materials = Materials(root, given)
     try:
         document = protocol_document(materials, name)
@@ -191,11 +206,6 @@ def frozen_experiment(manifest: Manifest, seed: str | None = None) -> Experiment
     return closed_at(experiment, fields.get("closed_at", {})) if "previous" in fields else experiment
 
 
-def _described_templates(study: str) -> dict[str, set[str]]:
-    """By name, the digests of the templates that a study's own description speaks of."""
-    if study == "factorial":
-        return {}
-    return echo_templates() if study == "echo" else SHIPPED_TEMPLATES
 
 
 def _assembled(protocol: Protocol, materials: Materials, methods: Versions, seed: str) -> Experiment:
@@ -223,17 +233,14 @@ def _known_versions(study: Study, wanted: Versions | None) -> Versions:
     return wanted
 
 
-def _check_panel(protocol: Protocol, design: Design) -> None:
+def _check_stage_params(protocol: Protocol, design: Design) -> None:
     stages = [stage.name for stage in design.stages]
     for endpoint in protocol.endpoints:
         if unknown := min(endpoint.stage_params.keys() - stages, default=None):
             where = protocol.where(endpoint, "stage_params", unknown)
-            raise InputError(f"{where}: unknown stage. {did_you_mean(unknown, stages)}")
+            raise InputError("unknown stage.", where, did_you_mean(unknown, stages))
 
 
-def _pilot_panel(experiment: Experiment) -> list[Endpoint]:
-    most, worlds_of = experiment.protocol.pilot_worlds, experiment.design.worlds_of
-    return [replace(e, worlds=min(most, len(worlds_of(e)))) for e in experiment.protocol.endpoints]
 
 
 def _simulated_panel(experiment: Experiment) -> list[Endpoint]:

@@ -1,4 +1,4 @@
-"""From the journal to tables, estimates and the report. All of it can be made again."""
+"""From the journal to tables, estimates, the report and the terminal's last words. All can be made again."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +11,13 @@ from luckproof.pipeline.amending.differences import PRESENTATION, plan_differenc
 from luckproof.pipeline.amending.registered import (
     Analysis,
     as_carried_out,
-    editions_of,
+    editions_that_count,
     registered_experiment,
-    with_replacements,
 )
-from luckproof.pipeline.describing.last_words import last_words
 from luckproof.pipeline.describing.run_facts import facts_of, transcripts_of
 from luckproof.pipeline.experiment import PILOT, Experiment, frozen_experiment
 from luckproof.pipeline.playing import require_none_failing
-from luckproof.pipeline.runs.counterfactuals import retries_of
+from luckproof.pipeline.runs.counterfactuals import panel_of, retries_of
 from luckproof.pipeline.runs.other_runs import note_run, unregistered_runs
 from luckproof.pipeline.runs.record_files import AS_REGISTERED
 from luckproof.pipeline.runs.replay import Replay, Tables, UnansweredError
@@ -42,6 +40,22 @@ from luckproof.records.tables import (
     reply_rows,
 )
 from luckproof.report.findings import Findings
+from luckproof.pipeline.runs.status import noted_tally
+from functools import partial
+from pathlib import Path
+
+from luckproof.pipeline.amending.registered import Analysis
+from luckproof.pipeline.describing.reply_text import FEW_CELLS, FEW_WORLDS, missing_lines, side_by_side
+from luckproof.pipeline.describing.run_facts import facts_of
+from luckproof.pipeline.experiment import PILOT, frozen_protocol
+from luckproof.pipeline.forecast import session_sentence
+from luckproof.pipeline.runs.run import Run
+from luckproof.records.progress_notes import read_progress
+from luckproof.records.run_journals import RunJournals, endpoint_of, journal_paths
+from luckproof.records.tables import read_parquet
+from luckproof.records.tally import Tally
+from luckproof.report.findings import Findings
+from luckproof.report.first_screen import first_screen
 
 AMENDED = "amended"
 """The tier of results that come from changes made after replies. Their names start with `amended:`."""
@@ -81,13 +95,10 @@ def fit(
     """`replay` made the tables, and tells the estimator which of their calls were sent more than once."""
     from luckproof.analysis.fit import analyse  # Only now: numpy and scipy are slow to import.
 
-    panel = [Member(e.id, e.kind == "simulated", e.id in withdrawn) for e in experiment.protocol.subjects]
-    retries, labelling = (
-        (retries_of(replay, tables), labelling_of(replay, tables)) if replay else (None, None)
-    )
-    return analyse(
-        experiment.plan, tables, panel, experiment.seed, retries, labelling.labels if labelling else None
-    )
+    retries = retries_of(replay, tables) if replay else None
+    labelling = labelling_of(replay, tables) if replay else None
+    panel, labels = panel_of(experiment, withdrawn), labelling.labels if labelling else None
+    return analyse(experiment.plan, tables, panel, experiment.seed, retries, labels)
 
 
 def fit_as_registered(run: Run, journals: RunJournals) -> Results:
@@ -97,29 +108,25 @@ def fit_as_registered(run: Run, journals: RunJournals) -> Results:
 
 
 def analyse(run: Run, journals: RunJournals, tables: Tables) -> Analysis:
-    """`tables` are those of the study as last amended."""
-    experiment, replay = run.experiment, Replay.of(run, journals)
-    latest = fit(experiment, tables, run.withdrawn, replay)
+    """The run's results, computed afresh. `tables` are those of the study as last amended."""
+    replay = Replay.of(run, journals)
+    latest = fit(run.experiment, tables, run.withdrawn, replay)
     if not is_amended_after_replies(run.manifests):
-        return Analysis(experiment, replay, tables, latest, latest)
-    registered = registered_experiment(editions_of(run)[registration_number(run.manifests) :])
-    return _beside_latest(run, journals, registered, latest)
+        return Analysis(replay, tables, latest, latest)
+    editions = editions_that_count(run, journals)
+    return _beside_latest(run, as_carried_out(editions, registered_experiment(editions)), latest)
 
 
-def _beside_latest(run: Run, journals: RunJournals, registered: Experiment, latest: Results) -> Analysis:
-    experiment = run.experiment
-    replay = replace(Replay.of(run, journals), experiment=registered, superseded=True)
-    registered = as_carried_out(replay, editions_of(run)[registration_number(run.manifests) :])
-    replay = replace(replay, experiment=registered)
-    tables = replay.tables()
+def _beside_latest(run: Run, replay: Replay, latest: Results) -> Analysis:
+    registered, amended, tables = replay.experiment, run.experiment, replay.tables()
     results = fit(registered, tables, run.withdrawn, replay)
-    if plan_differences(registered.plan, experiment.plan) or _numbers(results) != _numbers(latest):
-        return Analysis(registered, replay, tables, results, latest)
-    # The figures may be mended, but the wording of the claims stays as registered.
-    drawn = {part: getattr(experiment.plan, part) for part in PRESENTATION}
-    if registered.tables == experiment.tables:
-        registered = replace(registered, plan=replace(registered.plan, **drawn))
-    return Analysis(registered, replay, tables, results, results)
+    if plan_differences(registered.plan, amended.plan) or _numbers(results) != _numbers(latest):
+        return Analysis(replay, tables, results, latest)
+    if registered.tables == amended.tables:
+        # The figures may be mended, but the wording of the claims stays as registered.
+        plan = replace(registered.plan, **{part: getattr(amended.plan, part) for part in PRESENTATION})
+        replay = replace(replay, experiment=replace(registered, plan=plan))
+    return Analysis(replay, tables, results, results)
 
 
 def stored_analysis(run: Run, journals: RunJournals, tables: Tables | None = None) -> Analysis:
@@ -128,16 +135,17 @@ def stored_analysis(run: Run, journals: RunJournals, tables: Tables | None = Non
     if reasons.is_file() and not is_amended_after_replies(run.manifests):
         results = read_results(run.folder).with_reasons(reasons.read_bytes())
         if results:
-            return Analysis(run.experiment, Replay.of(run, journals), tables or {}, results, results)
+            return Analysis(Replay.of(run, journals), tables or {}, results, results)
     return analyse(run, journals, tables or read_tables(run))
 
 
 def rows_to_store(run: Run, analysis: Analysis) -> Results:
     estimator, journals = run.experiment.plan.estimator, analysis.replay.journals
     if analysis.is_amended and estimator.stores_replacements_as_registered:
-        replaced = with_replacements(editions_of(run)[registration_number(run.manifests) :], journals)
+        editions = editions_that_count(run, journals)
+        replaced = registered_experiment(editions, with_replacements=True)
         if replaced.protocol.endpoints != analysis.experiment.protocol.endpoints:
-            analysis = _beside_latest(run, journals, replaced, analysis.latest)
+            analysis = _beside_latest(run, as_carried_out(editions, replaced), analysis.latest)
     if not (analysis.is_amended and estimator.sets_amended_apart):
         return analysis.latest
     return set_beside(analysis.results, analysis.latest, AMENDED)
@@ -193,11 +201,58 @@ def write_page(run: Run, pdf: bool = False, lead: Markup | None = None) -> None:
     write_report(run.folder, found, analysis.tables, transcripts, first, pdf, with_figures, lead)
 
 
-def closing_lines(run: Run) -> list[str]:
-    journals = RunJournals(run.folder)
-    return last_words(run, stored_analysis(run, journals), journals)
 
 
 def _numbers(results: Results) -> list[Json]:
     rows = (*results.estimates, *results.robustness, *results.coefficients)
     return [row | {"note": None} for row in rows]
+
+
+def closing_lines(run: Run) -> list[str]:
+    """What the terminal shows when a run is finished."""
+    journals = RunJournals(run.folder)
+    analysis = stored_analysis(run, journals)
+    facts = facts_of(run, analysis, journals, partial(noted_tally, run.folder))
+    found = Findings(analysis.experiment.plan, facts, analysis.results)
+    if run.mode == PILOT:
+        return _after_pilot(run, found, journals)
+    lines = ["", *first_screen(found).lines, "", *_where_to_look(run)]
+    if all(endpoint.kind != "hosted" for endpoint in frozen_protocol(run.manifests[-1]).endpoints):
+        lines.append("Your own:  luckproof new mine --model MODEL")
+    return lines
+
+
+def _where_to_look(run: Run) -> list[str]:
+    return [
+        f"In full:   luckproof verify {run.folder}",
+        f"Report:    {run.folder / 'report.html'}",
+        f"Estimates: {run.folder / 'estimates.csv'}",
+    ]
+
+
+def _after_pilot(run: Run, found: Findings, journals: RunJournals) -> list[str]:
+    """The prompt can still be mended, so the replies count for more than who can vouch for them."""
+    experiment, lines = run.experiment, [""]
+    if experiment.has_plan:
+        lines += [*first_screen(found, with_vouching=False).lines, ""]
+    stages = experiment.design.stages
+    worlds = range(max(1, FEW_WORLDS // (len(stages) * len(experiment.protocol.subjects))))
+    for stage in stages:
+        rows = read_parquet(run.folder / f"{stage.name}.parquet")
+        if missing := missing_lines(experiment, stage, rows, journals, replies=3, most_cells=FEW_CELLS):
+            lines += [*missing, ""]
+        shown = [row for row in rows if row["world"] in worlds]
+        lines += side_by_side(experiment, stage, shown, journals, most_cells=FEW_CELLS)
+        tallies = {e.id: noted_tally(run.folder, e.id, stage.name) for e in experiment.protocol.endpoints}
+        lines += [session_sentence(id_, stage.name, tally) for id_, tally in tallies.items() if tally.inner]
+    tally = Tally.total(endpoint.tally for endpoint in found.facts.callers)
+    if tally.reused:
+        lines += [
+            f"{tally.reused:,} of {tally.answered:,} replies were reused from earlier pilots, at no cost: "
+            "same address, request and sample.",
+            "To ask afresh, as when another model now answers under the same name: --config fresh=true",
+            "",
+        ]
+    return [*lines, f"Replies:   luckproof readings {run.folder} --world N", *_where_to_look(run)]
+
+

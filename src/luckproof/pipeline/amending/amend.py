@@ -6,17 +6,9 @@ from pathlib import Path
 
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.errors import InputError, UnfinishedError
-from luckproof.pipeline.amending.closing_early import carried_on, counts_to_keep
-from luckproof.pipeline.amending.effects import forewarning
-from luckproof.pipeline.amending.recording import (
-    after_abandoning_batches,
-    announce,
-    at_rest,
-    calls_to_give_up,
-    plain_reason,
-    record,
-)
-from luckproof.pipeline.amending.registered import editions_of, replaced_judges
+from luckproof.pipeline.amending.registered import carried_on, counts_to_keep
+from luckproof.pipeline.amending.differences import forewarning
+from luckproof.pipeline.amending.registered import active_in, editions_that_count, replaced_judges
 from luckproof.pipeline.checks.asked_stages import require_busy_judges, stages_of
 from luckproof.pipeline.checks.panel import check_params, reader_after_amendment
 from luckproof.pipeline.checks.planned_cells import bad_row, require_planned_cells
@@ -36,6 +28,28 @@ from luckproof.protocol.settings import Settings
 from luckproof.records.registration.manifest import changed_paths, is_frozen, registration_number
 from luckproof.records.registration.seal import is_sealed, require_sealed_heads, seal_path
 from luckproof.records.registration.stamping import stamp_manifests
+from luckproof.records.run_journals import RunJournals, journal_paths
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from luckproof.endpoints.batch.collecting import abandon_batch
+from luckproof.errors import InputError, UnfinishedError
+from luckproof.pipeline.experiment import CONFIRMATORY
+from luckproof.pipeline.runs.run import Run, open_run
+from luckproof.protocol.calls import Json, Key
+from luckproof.protocol.files import is_locked, locked
+from luckproof.protocol.secrets import refuse_secrets
+from luckproof.records.progress_notes import noted_journals, require_whole
+from luckproof.records.registration.manifest import (
+    DIFF,
+    Manifest,
+    changed_paths,
+    diff_text,
+    is_frozen,
+    manifest_folder,
+    write_manifest,
+)
 from luckproof.records.run_journals import RunJournals, journal_paths
 
 _UNAMENDABLE = ("study", "seed", "timestamp")
@@ -67,16 +81,35 @@ def amend(
     folder = root / "records" / name / CONFIRMATORY
     if not is_frozen(folder):
         raise InputError(
-            f"`{name}` is not frozen here, so there is nothing to amend: just edit its files. "
-            "Name another protocol with --protocol."
+            f"`{name}` is not frozen here, so there is nothing to amend: just edit its files.",
+            way_out="Name another protocol with --protocol.",
         )
-    change = _Change(plain_reason(reason), withdraw, give_up, upgrade, close)
-    with at_rest(folder) as run:
+    change = _Change(_plain_reason(reason), withdraw, give_up, upgrade, close)
+    with _at_rest(folder) as run:
         _write_amendment(root, run, change, settings, say, dry_run)
     run = open_run(folder)
     if not dry_run:
         stamp_manifests(folder, run.manifests, run.policy, settings)
     return run
+
+def give_up_unregistered(
+    folder: Path, reason: str, endpoints: Sequence[str], say: Callable[[str], None], dry_run: bool
+) -> None:
+    """The one amendment that a pilot or an audit can have: giving up calls that always fail."""
+    if not is_frozen(folder) or open_run(folder).mode == CONFIRMATORY:
+        raise InputError("that is not the folder of a pilot or an audit.", f"--record {folder}")
+    reason = _plain_reason(reason)
+    with _at_rest(folder) as run:
+        last, journals = run.manifests[-1], RunJournals(folder)
+        ids = [run.experiment.protocol.endpoint(endpoint).id for endpoint in endpoints]
+        closing = _calls_to_give_up(run, journals, ids, reason)
+        for line in closing.values():
+            say(line)
+        if closing and not dry_run:
+            kept = ("protocol", "methods", "weights", "software", "sources")
+            fields = {key: value for key, value in last.fields.items() if key in kept}
+            fields |= {"withdrawn": [], "given_up": [*run.given_up, *closing]}
+            _record(run, journals, reason, last.files, fields)
 
 
 def unamendable_change(first: Protocol, later: Protocol) -> str | None:
@@ -86,27 +119,27 @@ def unamendable_change(first: Protocol, later: Protocol) -> str | None:
 def _write_amendment(
     root: Path, run: Run, change: _Change, settings: Settings, say: Callable[[str], None], dry_run: bool
 ) -> None:
-    last, journals = run.manifests[-1], RunJournals(run.folder)
-    name = last.fields["protocol"]
-    # Before the beacon there is no seed, and no reply either.
-    seed = run.seed if journal_paths(run.folder) else None
-    old = frozen_experiment(last, seed)
+    name, last, old, journals = run.name, run.manifests[-1], run.edition(-1), RunJournals(run.folder)
     # A newer reader only reads the calls still to come. Any other method could change a registered result.
     methods = None if change.upgrade else {**old.methods, READER.name: reader_after_amendment(old)}
     is_in_the_record = any(is_private(endpoint.api_base) for endpoint in old.protocol.endpoints)
     given = None if is_in_the_record else set_addresses_aside(root, name)
-    new = working_experiment(root, name, CONFIRMATORY, seed, methods, given)
+    new = working_experiment(root, name, CONFIRMATORY, old.seed, methods, given)
     new.require_plan()
     if key := unamendable_change(old.protocol, new.protocol):
-        raise _refusal(name, f"{new.protocol.document.where(key)}: an amendment cannot change this.")
+        raise _refusal(name, "an amendment cannot change this.", new.protocol.document.where(key))
     judges = _replaced_judges(run, new, journals, change)
     withdrawn = list(dict.fromkeys([*run.withdrawn, *(new.protocol.endpoint(i).id for i in change.withdraw)]))
     failing = (new.protocol.endpoint(id_).id for id_ in change.give_up)
-    closing = calls_to_give_up(run, journals, failing, change.reason)
+    closing = _calls_to_give_up(run, journals, failing, change.reason)
     given_up = [*run.given_up, *closing]
-    amended = Replay(new, journals, withdrawn, given_up=given_up, replaced_judges=judges)
-    counts = _worlds_to_keep(old, amended, change)
-    active = [endpoint for endpoint in new.protocol.endpoints if endpoint.id not in withdrawn]
+    amended = Replay(new, journals, withdrawn, given_up, judges)
+    counts = carried_on(old, new)
+    if change.close is not None:
+        if not journals.tally().answered:
+            raise InputError("no reply has come yet.", "--close", "Lower `worlds.count` instead, and amend that.")
+        counts = counts_to_keep(amended, change.close, counts)
+    active = active_in(amended)
     weights = last.fields.get("weights", {})
     fields = _method_fields(root, new, active, weights)
     changed = changed_paths(last.files, new.materials.used)
@@ -116,12 +149,12 @@ def _write_amendment(
         if last.fields.get("reason") == change.reason:
             return  # The same command again, after calendars could not be reached.
         if change.close is not None:
-            raise InputError("--close: that would leave out no further world, so nothing was recorded.")
-        raise InputError(
-            f"Nothing in `{name}` or in the code has changed. Edit its files first, or --withdraw."
-        )
+            raise InputError("that would leave out no further world, so nothing was recorded.", "--close")
+        way_out = "Edit its files first, or --withdraw."
+        raise InputError(f"Nothing in `{name}` or in the code has changed.", way_out=way_out)
 
-    _require_sealed_journals(run, journals)
+    if run.is_sealed:  # An amendment lifts the seal, and must not be a way to make lost calls again unnoticed.
+        require_sealed_heads(seal_path(run.folder, len(run.manifests) - 1), last, journals.heads())
     require_busy_judges(new, [*withdrawn, *(id_ for ids in judges.values() for id_ in ids)])
     _require_same_requests(old, replace(amended, withdrawn=(), unfinished=True), weights, fields["weights"])
     _require_collected_batches(new, withdrawn if counts == old.closed else None, journals)
@@ -133,9 +166,8 @@ def _write_amendment(
         say(f"Warning: {error}. The calls that this holds up will be missing.")
     unchecked = [e for e in active if e not in old.protocol.endpoints or _asks(new, e) - _asks(old, e)]
     check_params(new, skip=[e for e in new.protocol.endpoints if e not in unchecked])
-    for line in forewarning(run, replace(amended, experiment=closed_at(new, counts))):
+    for line in (*forewarning(run, replace(amended, experiment=closed_at(new, counts))), *closing.values()):
         say(line)
-    announce(journals, closing, say)
     if dry_run:
         return
     if any(stage.tools or stage.schema for stage in new.design.stages):
@@ -144,12 +176,12 @@ def _write_amendment(
         require_abilities(new, settings, unchecked)
     closings = {"given_up": given_up, "replaced_judges": judges, "closed_at": counts}
     fields |= {"withdrawn": withdrawn} | {key: value for key, value in closings.items() if value}
-    record(run, after_abandoning_batches(journals, closing), change.reason, new.materials.used, fields)
+    _record(run, journals, change.reason, new.materials.used, fields)
 
 
 def _asks(experiment: Experiment, endpoint: Endpoint) -> set[object]:
     """What the study needs of an endpoint. Where that grows, it is checked again."""
-    return {(s.name, s.tools, s.schema) for s in stages_of(experiment, endpoint)}
+    return {(s.name, s.tools, s.schema) for s in experiment.stages_of(endpoint)}
 
 
 def _replaced_judges(
@@ -157,7 +189,7 @@ def _replaced_judges(
 ) -> dict[str, list[str]]:
     if not (journals.tally().answered and any(stage.by for stage in new.design.stages)):
         return {}
-    editions = editions_of(run)[registration_number(run.manifests) :]
+    editions = editions_that_count(run, journals)
     judges = replaced_judges([*(edition.experiment for edition in editions), new])
     listed = {endpoint.id for endpoint in new.protocol.endpoints}
     for id_ in {id_ for ids in judges.values() for id_ in ids} - listed:
@@ -169,24 +201,19 @@ def _replaced_judges(
     return judges
 
 
-def _worlds_to_keep(old: Experiment, amended: Replay, change: _Change) -> dict[str, int]:
-    counts = carried_on(old, amended.experiment)
-    if change.close is None:
-        return counts
-    if not amended.journals.tally().answered:
-        raise InputError("--close: no reply has come yet. Lower `worlds.count` instead, and amend that.")
-    return counts_to_keep(amended, change.close, counts)
 
 
 def _require_collected_batches(new: Experiment, ending: Sequence[str] | None, journals: RunJournals) -> None:
-    """Of the endpoints whose calls end, None being all. Before the first reply, no batch at all may be open:
-    an amendment then becomes the registration."""
+    """Refuses while an endpoint whose calls end has an open batch. `ending` is None where all end.
+
+    Before the first reply no batch at all may be open, since an amendment then becomes the registration.
+    """
     name, panel = new.protocol.name, [endpoint.id for endpoint in new.protocol.endpoints]
     for endpoint in ending if ending is not None and journals.tally().answered else panel:
         if waiting := journals.tally(endpoint).open_batches:
             raise UnfinishedError(
-                f"`{endpoint}` has an open batch, {waiting[0]}, which is paid for. Nothing was recorded. "
-                f"First keep what is finished of it: luckproof batches {name} --cancel {endpoint}"
+                f"`{endpoint}` has an open batch, {waiting[0]}, which is paid for. Nothing was recorded.",
+                way_out=f"First keep what is finished of it: luckproof batches {name} --cancel {endpoint}"
             )
 
 
@@ -199,11 +226,6 @@ def _method_fields(root: Path, experiment: Experiment, active: Sequence[Endpoint
     return {**fields, "weights": {**carried, **fields["weights"]}}
 
 
-def _require_sealed_journals(run: Run, journals: RunJournals) -> None:
-    """An amendment lifts the seal, so it must not be a way to make lost calls again unnoticed."""
-    if is_sealed(run.folder, run.manifests):
-        path = seal_path(run.folder, len(run.manifests) - 1)
-        require_sealed_heads(path, run.manifests[-1], journals.heads())
 
 
 def _require_same_requests(old: Experiment, amended: Replay, old_weights: Json, new_weights: Json) -> None:
@@ -216,10 +238,8 @@ def _require_same_requests(old: Experiment, amended: Replay, old_weights: Json, 
             amended.tables()
         except ChangedRequestError as error:
             _refuse_replacement(old, amended)
-            cause = (
-                f"This change would alter or drop a request that is already answered or in a batch ({error})"
-            )
-            raise _refusal(name, cause) from None
+            cause = "This change would alter or drop a request that is already answered or in a batch"
+            raise _refusal(name, f"{cause} ({error})") from None
 
 
 def _refuse_replacement(old: Experiment, amended: Replay) -> None:
@@ -235,18 +255,90 @@ def _refuse_replacement(old: Experiment, amended: Replay) -> None:
                 command = f"luckproof amend {name} --reason TEXT"
                 raise InputError(
                     f"`{id_}` has answered in the stage `{stage.name}`, and the calls after it rest on its "
-                    "replies, so no other model can take its place. Nothing was recorded. Undo the change, "
-                    "and then:\n"
+                    "replies, so no other model can take its place. Nothing was recorded.",
+                    way_out="Undo the change, and then:\n"
                     f"  count what it has not answered as missing: {command} --withdraw {id_}\n"
                     f"  or keep only the worlds that are complete: {command} --close\n"
                     f"  or put the other model in a new study:     luckproof new NAME --from {name}"
                 ) from None
 
 
-def _refusal(name: str, cause: str) -> InputError:
-    return InputError(
-        f"{cause}\nNothing was recorded. Register the change as a new study: `luckproof new NAME --from "
-        f"{name}`. To replace a model, undo the change, add the new one under another id, and --withdraw "
-        "the old. If it is a judge, also name the new one in the stage's `by`. An opponent that has answered "
-        "cannot be replaced. To end with fewer worlds, undo the change, and use --close."
+def _refusal(name: str, cause: str, where: str = "") -> InputError:
+    way_out = (
+        f"Register the change as a new study: `luckproof new NAME --from {name}`. To replace a model, undo "
+        "the change, add the new one under another id, and --withdraw the old. If it is a judge, also name "
+        "the new one in the stage's `by`. An opponent that has answered cannot be replaced. To end with "
+        "fewer worlds, undo the change, and use --close."
     )
+    return InputError(f"{cause}\nNothing was recorded.", where, way_out)
+
+
+def _plain_reason(typed: str) -> str:
+    reason = " ".join(typed.split())
+    if not (reason and reason.isprintable()):
+        raise InputError("say in plain text why the study changes. The report will show it.", "--reason")
+    refuse_secrets(reason, "--reason")
+    return reason
+
+
+@contextmanager
+def _at_rest(folder: Path) -> Iterator[Run]:
+    # A worker takes this lock before it reads the manifests, so none can start on the old ones from here on.
+    with locked(folder / "work/freeze.lock"):
+        if any(map(is_locked, journal_paths(folder))):
+            way_out = "Stop the run, amend it, and start it again."
+            raise UnfinishedError("Calls are being made just now.", way_out=way_out)
+        run = open_run(folder)
+        for journal in noted_journals(folder):
+            require_whole(journal)
+        yield run
+
+
+def _record(run: Run, journals: RunJournals, reason: str, files: Mapping[str, str], fields: Json) -> None:
+    """Writes the amendment's manifest. No reply may come for a call that it gives up."""
+    closing = [Key.parse(call) for call in fields.get("given_up", []) if call not in run.given_up]
+    batches = {
+        (journal.path, name)
+        for key in closing
+        if (name := journals.incomplete_batch(key)) and (journal := journals.journal_of(key))
+    }
+    for path, name in sorted(batches):
+        abandon_batch(path, name)
+    last, journals = run.manifests[-1], RunJournals(run.folder) if batches else journals
+    linked = {
+        **{key: value for key, value in last.fields.items() if key in ("mode", "beacon_height")},
+        "previous": last.hash,
+        "reason": reason,
+        "replies_seen": journals.tally().answered,
+        "heads": journals.heads(),
+        "changed": changed_paths(last.files, files),
+    }
+    documents = {DIFF: diff_text(last.files, files)}
+    write_manifest(manifest_folder(run.folder, len(run.manifests)), fields | linked, files, documents)
+
+
+
+
+
+
+def _calls_to_give_up(run: Run, journals: RunJournals, ids: Iterable[str], reason: str) -> dict[str, str]:
+    """These endpoints' open calls that have used up their retries, each with a line for the user."""
+    closing, closed = {}, set(run.given_up)
+    repeated = run.manifests[-1].fields.get("reason") == reason
+    for endpoint in dict.fromkeys(ids):
+        calls = set(journals.used_up(endpoint))
+        if not calls or (calls <= closed and not repeated):
+            other_way = f" To close all its calls, use --withdraw {endpoint}."
+            raise InputError(
+                "none of its open calls has used up its retries, so nothing was recorded.",
+                f"--give-up {endpoint}",
+                f"Run the study again first.{other_way if run.mode == CONFIRMATORY else ''}",
+            )
+        for call in sorted(calls - closed):
+            fault = journals.last_fault(Key.parse(call))
+            closing[call] = f"Gives up {call}, which will be missing. Its last fault: {fault}"
+    return closing
+
+
+
+

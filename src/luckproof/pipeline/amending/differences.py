@@ -1,4 +1,7 @@
-"""How two experiments differ, in words. Plans are compared as they were read, not as they were typed."""
+"""Amendments in words: what each changed, how a run departs from its plan, and what a new one would do.
+
+Plans are compared as they were read, not as they were typed.
+"""
 
 import dataclasses
 import json
@@ -12,6 +15,26 @@ from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.pipeline.experiment import Experiment
 from luckproof.protocol.materials import BUILT, EXCERPT
 from luckproof.protocol.protocols import Endpoint, protocol_path
+from itertools import pairwise
+from luckproof.report.facts import Amendment
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from luckproof.pipeline.amending.registered import (
+    active_in,
+    as_carried_out,
+    editions_of,
+    registered_experiment,
+    replacements,
+)
+from luckproof.pipeline.experiment import Experiment, closed_at
+from luckproof.pipeline.runs.replay import Replay
+from luckproof.pipeline.runs.run import Run
+from luckproof.protocol.calls import Key
+from luckproof.records.registration.manifest import newly_given_up, registration_number
+from luckproof.records.run_journals import RunJournals
+from luckproof.report.numbers import counted
 
 PRESENTATION = ("answer_each_endpoint", "published", "figures", "browser")
 """The parts of a plan that only say what the report draws."""
@@ -31,6 +54,93 @@ _NAMES = {
 }
 _LONGEST_VALUE = 40
 _TABLE = "worlds.from"
+_BECOMES_REGISTRATION = "No reply has come yet, so the amended study becomes the registered one."
+_STAYS_CONFIRMATORY = (
+    "It comes after {replies:,} replies, so the registered result stays the confirmatory one and the "
+    "headline: the registered plan, prompts and sample size, on the replies to those prompts. Where the "
+    "amended study gives another result, that stands beside it, under the tier `amended`."
+)
+_DEVIATIONS = (
+    "The registered result counts the calls that a withdrawn or replaced model never answered as missing, "
+    "and leaves out any model that is named only now. Other parameters for a registered model count in it, "
+    "as a disclosed deviation."
+)
+
+
+def departures(registration: Experiment, carried_out: Replay) -> list[str]:
+    """Sentences on each judge that took over, and on closing the run early."""
+    experiment, lines = carried_out.experiment, []
+    for was, now in zip(registration.design.stages, experiment.design.stages, strict=True):
+        if not (was.by and now.by):
+            continue
+        old, new = registration.protocol.endpoint(was.by), experiment.protocol.endpoint(now.by)
+        if (old.id, old.model) != (new.id, new.model):
+            count = 0 if old.id == new.id else carried_out.journals.tally(old.id, was.name).answered
+            lines.append(
+                f"The registered judge of {was.name}, {old.id} ({old.model}), was replaced after {count:,} "
+                f"of its calls. The confirmatory result rests on {new.id} ({new.model}) alone, which judges "
+                "everything, and was chosen after the study had begun."
+            )
+    if experiment.closed:
+        whole = closed_at(experiment, {})
+        planned = {e.id: counted(len(whole.design.worlds_of(e)), "world") for e in whole.protocol.subjects}
+        kept = ", ".join(f"{count:,} of {planned[id_]} for {id_}" for id_, count in experiment.closed.items())
+        lines.append(
+            f"The run was closed early, at the first worlds of the seeded order: {kept}. Replies in later "
+            "worlds are left out. The intervals assume that the moment to stop was not chosen by the results."
+        )
+    return lines
+
+
+
+
+
+
+def amendments_of(run: Run, journals: RunJournals) -> list[Amendment]:
+    if len(run.manifests) == 1:
+        return []
+    amendments = []
+    for number, effects in enumerate(_effects(editions_of(run, journals), registration_number(run.manifests)), 1):
+        closed = Counter(Key.parse(call).endpoint for call in newly_given_up(run.manifests, number))
+        given_up = [f"gives up {counted(count, 'call')} of {id_}" for id_, count in closed.items()]
+        fields = run.manifests[number].fields
+        made = fields["created"], fields["reason"], fields["replies_seen"]
+        amendments.append(Amendment(number, *made, fields["changed"], fields["withdrawn"], given_up + effects))
+    return amendments
+
+
+def forewarning(run: Run, amended: Replay) -> list[str]:
+    """For `amend` to print before it records anything. No result is shown."""
+    replies, editions = amended.journals.tally().answered, [*editions_of(run, amended.journals), amended]
+    registration = registration_number(run.manifests) if replies else len(run.manifests)
+    effects = _effects(editions, registration)[-1]
+    lines = [f"This amendment {'; '.join(effects)}."] if effects else []
+    if not replies:
+        return [*lines, _BECOMES_REGISTRATION]
+    lines.append(_STAYS_CONFIRMATORY.format(replies=replies))
+    before, after = ([e for e in active_in(edition) if not e.only_judges] for edition in editions[-2:])
+    if before != after:
+        lines.append(_DEVIATIONS)
+    since = editions[registration:]
+    departing = departures(since[0].experiment, as_carried_out(since, registered_experiment(since)))
+    return [*lines, *(f"The report will say: {sentence}" for sentence in departing)]
+
+
+def _effects(editions: Sequence[Replay], registration: int) -> list[list[str]]:
+    """For each amendment, phrases that complete "It ..."."""
+    replaced = {new.id: old for old, new in replacements(editions[registration:]).items()}
+    effects = []
+    for before, after in pairwise(editions):
+        old, new = ([e.id for e in edition.experiment.protocol.endpoints] for edition in (before, after))
+        phrases = [f"withdraws {id_}" for id_ in after.withdrawn if id_ not in before.withdrawn]
+        phrases += [f"removes {id_} from the panel" for id_ in old if id_ not in new]
+        phrases += [
+            f"adds {id_} in place of {replaced[id_]}" if id_ in replaced else f"adds {id_} to the panel"
+            for id_ in new
+            if id_ not in old
+        ]
+        effects.append([*phrases, *differences(before.experiment, after.experiment)])
+    return effects
 
 
 def differences(before: Experiment, after: Experiment) -> list[str]:
@@ -100,8 +210,8 @@ def _sample_differences(before: Experiment, after: Experiment) -> Iterator[str]:
     for new in (endpoint for endpoint in after.protocol.endpoints if endpoint.id in old):
         counts = len(before.design.worlds_of(old[new.id])), len(after.design.worlds_of(new))
         by_counts.setdefault(counts, []).append(new.id)
-        for name, was in _settings(old[new.id]).items():
-            if was != (now := getattr(new, name)):
+        for name, was in vars(old[new.id]).items():
+            if name not in ("worlds", "closed_at") and was != (now := getattr(new, name)):
                 yield f"changes `{name}` of {new.id}{_from_to(was, now)}"
     for (was, now), ids in by_counts.items():
         if was != now:
@@ -110,10 +220,6 @@ def _sample_differences(before: Experiment, after: Experiment) -> Iterator[str]:
             yield f"{closing}{verb} the worlds of {', '.join(ids)} from {was:,} to {now:,}"
 
 
-def _settings(endpoint: Endpoint) -> dict[str, Any]:
-    return {
-        name: value for name, value in vars(endpoint).items() if name not in ("id", "worlds", "closed_at")
-    }
 
 
 def _key_differences(before: Experiment, after: Experiment) -> Iterator[str]:
@@ -154,11 +260,9 @@ def _file_differences(before: Experiment, after: Experiment) -> Iterator[str]:
     old, new = _files_by_role(before), _files_by_role(after)
     if tables := _tables(before, after):
         yield from _table_differences(*tables)
-        old, new = (
-            {role: path for role, path in roles.items() if not _holds_rows(role, path)}
-            for roles in (old, new)
-        )
     for role, path in {**old, **new}.items():
+        if tables and (role == _TABLE or path.endswith(EXCERPT) or path.startswith(f"{BUILT}/")):
+            continue  # It holds the table's rows.
         if role not in old or role not in new:
             yield f"{'adds' if role in new else 'drops'} the file {path}"
         elif before.materials.used[old[role]] != after.materials.used[path]:
@@ -171,8 +275,6 @@ def _tables(*experiments: Experiment) -> list[Worlds]:
     return worlds if len(worlds) == len(experiments) and all(one.source for one in worlds) else []
 
 
-def _holds_rows(role: str, path: str) -> bool:
-    return role == _TABLE or path.endswith(EXCERPT) or path.startswith(f"{BUILT}/")
 
 
 def _table_differences(before: Worlds, after: Worlds) -> Iterator[str]:

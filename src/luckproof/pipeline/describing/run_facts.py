@@ -13,11 +13,11 @@ from luckproof.designs.same_replies import selects_by
 from luckproof.designs.study import entry_sources
 from luckproof.endpoints.sessions.transcript import session_parts
 from luckproof.pipeline.amending.differences import plan_differences
-from luckproof.pipeline.amending.effects import amendment_effects, departures
+from luckproof.pipeline.amending.differences import amendments_of, departures
 from luckproof.pipeline.amending.registered import (
     Analysis,
     as_carried_out,
-    editions_of,
+    editions_that_count,
     registered_experiment,
 )
 from luckproof.pipeline.checks.warnings import compared_and_read, compared_and_shown
@@ -26,7 +26,7 @@ from luckproof.pipeline.experiment import REHEARSAL, Experiment, closed_at, froz
 from luckproof.pipeline.runs.counterfactuals import (
     on_same_replies,
     panel_of,
-    results_under,
+    quick_results,
     retries_of,
     unfed_tables,
 )
@@ -83,7 +83,7 @@ def _scoring(
     measure = contrast.measure
     stage = design.declared_stage(measure.table)
     declared, read = stage.measures.get(measure.column), compared_and_read(design, contrast)
-    pool = [member.id for member in pool_of(panel_of(analysis.replay))]
+    pool = [member.id for member in pool_of(panel_of(analysis.experiment, ()))]
     needs_rows = unfed or (declared and declared.when)
     rows = _tables(analysis)[measure.table] if needs_rows else []
     return Scoring(
@@ -114,9 +114,8 @@ def _by_other_sheets(analysis: Analysis, labelling: Labelling | None) -> Results
     is_registered = plan.estimator.registers_labellers
     if not (labelling.later if is_registered else labelling.replaced or len(labelling.is_model) > 1):
         return None
-    return _under(
-        analysis, replace(plan, estimator=replace(plan.estimator, registers_labellers=not is_registered))
-    )
+    rules = replace(plan.estimator, registers_labellers=not is_registered)
+    return _under(analysis, replace(plan, estimator=rules))
 
 
 def _doubting(analysis: Analysis) -> Results | None:
@@ -131,12 +130,11 @@ def _doubting(analysis: Analysis) -> Results | None:
 
 
 def _under(analysis: Analysis, plan: Plan, retries: Retries | None = None) -> Results:
-    replay, tables = (
-        replace(analysis.replay, experiment=replace(analysis.experiment, plan=plan)),
-        _tables(analysis),
-    )
+    """The results by another plan."""
+    replay = replace(analysis.replay, experiment=replace(analysis.experiment, plan=plan))
+    tables = _tables(analysis)
     labelling = labelling_of(replay, tables)
-    return results_under(plan, replay, tables, retries, labelling.labels if labelling else None)
+    return quick_results(replay, tables, retries, labelling.labels if labelling else None)
 
 
 def _tables(analysis: Analysis) -> Tables:
@@ -149,16 +147,27 @@ def facts_of(
     """`tally_of` may count an endpoint's calls in a stage more quickly than its journals would."""
     registered, latest, first = analysis.experiment, run.experiment, run.manifests[0]
     stages = list(dict.fromkeys(path.parent.name for path in journal_paths(run.folder)))
-    tally, stand_ins = cache(tally_of or journals.tally), _stand_ins(run)
+    tally = cache(tally_of or journals.tally)
+    rehearsed = frozen_protocol(run.manifests[-1]).endpoints if run.mode == REHEARSAL else ()
+    stood_in_for = [endpoint.id for endpoint in rehearsed if endpoint.kind != "simulated"]
+    stand_ins = {id_: f"stand-in {number}" for number, id_ in enumerate(stood_in_for, 1)}
 
     def endpoint_facts(experiment: Experiment, endpoint: Endpoint) -> EndpointFacts:
+        # The calls that closing the run left out were planned too, and so were those of a replaced judge.
+        whole = closed_at(experiment, {})
+        planned = whole.planned_calls(whole.protocol.endpoint(endpoint.id))
+        for stage, judges in run.replaced_judges.items():
+            if experiment is latest and endpoint.id in judges:
+                planned += tally(endpoint.id, stage).answered
+        # A judge that was replaced leaves no call missing.
+        is_due = not endpoint.only_judges or endpoint.id in experiment.answering_for_others
         return EndpointFacts(
             id=endpoint.id,
             model=endpoint.model,
             simulated=endpoint.kind == "simulated",
-            withdrawn=endpoint.id in run.withdrawn and not _is_idle(experiment, endpoint),
+            withdrawn=endpoint.id in run.withdrawn and is_due,
             worlds=len(experiment.design.worlds_of(endpoint)),
-            planned_calls=_planned_calls(experiment, endpoint, run, tally),
+            planned_calls=planned,
             tally=Tally.total(tally(endpoint.id, stage) for stage in stages),
             parameters=endpoint.params,
             stage_parameters=endpoint.stage_params,
@@ -183,7 +192,7 @@ def facts_of(
         endpoints=[endpoint_facts(registered, endpoint) for endpoint in registered.protocol.subjects],
         method=registered.describe(),
         callers=[endpoint_facts(latest, endpoint) for endpoint in latest.protocol.endpoints],
-        departures=_departures(run, registered, journals),
+        departures=_departures(run, analysis.replay),
         amended=_amended(run, analysis),
         context=[replication_sentence(cited)] if cited else [],
         frozen=first.fields["created"],
@@ -208,59 +217,29 @@ def _judges(experiment: Experiment, table: str, column: str) -> list[str]:
     return [judge for stage in stages for judge in stage.judged_by.get(column, ())]
 
 
-def _planned_calls(
-    experiment: Experiment, endpoint: Endpoint, run: Run, tally: Callable[[str, str], Tally]
-) -> int:
-    """With those that closing the run left out, and those that a judge answered before it was replaced."""
-    whole = closed_at(experiment, {})
-    stages = [stage for stage, judges in run.replaced_judges.items() if endpoint.id in judges]
-    replaced = sum(tally(endpoint.id, s).answered for s in stages if experiment is run.experiment)
-    return whole.planned_calls(whole.protocol.endpoint(endpoint.id)) + replaced
 
 
-def _is_idle(experiment: Experiment, endpoint: Endpoint) -> bool:
-    """A judge that was replaced leaves no call missing."""
-    return endpoint.only_judges and all(
-        endpoint.id not in s.answers_for_others for s in experiment.design.stages
-    )
 
 
-def _departures(run: Run, registered: Experiment, journals: RunJournals) -> list[str]:
+def _departures(run: Run, carried_out: Replay) -> list[str]:
     if not is_amended_after_replies(run.manifests):
         return []
-    registration = frozen_experiment(run.manifests[registration_number(run.manifests)], run.seed)
-    return [*departures(registration, registered, journals), *_by_first_judges(run, registered, journals)]
+    editions, experiment = editions_that_count(run, carried_out.journals), carried_out.experiment
+    lines = departures(editions[0].experiment, carried_out)
+    if run.replaced_judges and not experiment.plan.estimator.keeps_first_judge:
+        # The record's estimator let a judge take over even from one that had a result.
+        first = as_carried_out(editions, registered_experiment(editions), as_today=True)
+        if [s.by for s in first.experiment.design.stages] != [s.by for s in experiment.design.stages]:
+            plan, results = first.experiment.plan, quick_results(first, first.tables())
+            figures = all_told(plan, [results.row(contrast.name, POOLED) for contrast in plan.headline])
+            lines.append(f"The judge that was replaced had a result already. By its answers, {figures}.")
+    return lines
 
 
-def _by_first_judges(run: Run, carried_out: Experiment, journals: RunJournals) -> list[str]:
-    """Where the record's estimator let a judge take over from one that had a result."""
-    if carried_out.plan.estimator.keeps_first_judge or not run.replaced_judges:
-        return []
-    editions = editions_of(run)[registration_number(run.manifests) :]
-    replay = replace(Replay.of(run, journals), experiment=registered_experiment(editions), superseded=True)
-    first = as_carried_out(replay, editions, as_today=True)
-    if [stage.by for stage in first.design.stages] == [stage.by for stage in carried_out.design.stages]:
-        return []
-    replay = replace(replay, experiment=first)
-    results = results_under(first.plan, replay, replay.tables())
-    figures = all_told(first.plan, [results.row(contrast.name, POOLED) for contrast in first.plan.headline])
-    return [f"The judge that was replaced had a result already. By its answers, {figures}."]
 
 
-def _stand_ins(run: Run) -> dict[str, str]:
-    if run.mode != REHEARSAL:
-        return {}
-    real = [e.id for e in frozen_protocol(run.manifests[-1]).endpoints if e.kind != "simulated"]
-    return {endpoint: f"stand-in {number}" for number, endpoint in enumerate(real, 1)}
 
 
-def amendments_of(run: Run, journals: RunJournals) -> list[Amendment]:
-    amendments = []
-    for number, effects in enumerate(amendment_effects(run, journals), 1):
-        fields = run.manifests[number].fields
-        made = fields["created"], fields["reason"], fields["replies_seen"]
-        amendments.append(Amendment(number, *made, fields["changed"], fields["withdrawn"], effects))
-    return amendments
 
 
 def transcripts_of(analysis: Analysis, journals: RunJournals) -> Transcripts:

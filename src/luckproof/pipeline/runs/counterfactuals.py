@@ -1,5 +1,6 @@
 """A run's tables as they would have been: without what is in doubt, or with replies that ignore the cell."""
 
+from luckproof.pipeline.experiment import Experiment
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
@@ -28,19 +29,19 @@ _CHANCE = 0.01
 """How often a rate limit that is blind to the cells may be taken for one that is not."""
 
 
-def panel_of(replay: Replay) -> list[Member]:
-    subjects = replay.experiment.protocol.subjects
-    return [Member(e.id, e.kind == "simulated", e.id in replay.withdrawn) for e in subjects]
+def panel_of(experiment: Experiment, withdrawn: Collection[str]) -> list[Member]:
+    return [Member(e.id, e.kind == "simulated", e.id in withdrawn) for e in experiment.protocol.subjects]
 
 
-def results_under(
-    plan: Plan, replay: Replay, tables: Tables, retries: Retries | None = None, labels: Labels | None = None
+def quick_results(
+    replay: Replay, tables: Tables, retries: Retries | None = None, labels: Labels | None = None
 ) -> Results:
-    """Without the further analyses that a plan may ask for, which are slow."""
+    """The plan's results without the further analyses that it may ask for, which are slow."""
     from luckproof.analysis.fit import analyse  # Only now: numpy and scipy are slow to import.
 
+    experiment, plan = replay.experiment, replay.experiment.plan
     plan = replace(plan, robustness=dict.fromkeys(plan.robustness, 0), models=())
-    return analyse(plan, tables, panel_of(replay), replay.experiment.seed, retries, labels)
+    return analyse(plan, tables, panel_of(experiment, replay.withdrawn), experiment.seed, retries, labels)
 
 
 def unfed_tables(replay: Replay, tables: Tables | None) -> Tables | None:

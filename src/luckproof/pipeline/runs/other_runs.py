@@ -3,6 +3,7 @@
 Each is noted in `records/runs.jsonl` when it is frozen and when it is sealed, and so outlasts its folder.
 """
 
+from luckproof.pipeline.runs.status import noted_tally
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -68,11 +69,12 @@ def runs_known(folder: Path) -> list[Json]:
     if not (records := _records_around(folder)):
         return []
     known = {entry.manifest: entry for entry in _noted(records)}
-    for run in _runs_in(records):
-        with suppress(LuckproofError, KeyError):
-            entry = _entry(run)
-            if entry.replies >= known.get(entry.manifest, entry).replies:
-                known[entry.manifest] = entry
+    for other in filter(is_frozen, sorted(records.glob("*/*"))):
+        with suppress(LuckproofError, KeyError):  # Another study's damage is no reason to stop this one.
+            if not is_link_to_pilot(other) and (run := open_run(other)).mode in (PILOT, CONFIRMATORY):
+                entry = _entry(run)
+                if entry.replies >= known.get(entry.manifest, entry).replies:
+                    known[entry.manifest] = entry
     if is_frozen(folder):
         known.pop(open_run(folder).manifests[0].hash, None)
     return [entry.for_record() for entry in sorted(known.values(), key=lambda entry: entry.created)]
@@ -142,24 +144,18 @@ def _records_around(folder: Path) -> Path | None:
 def _entry(run: Run) -> _Noted:
     first, last = run.manifests[0], run.manifests[-1]
     entry = _Noted(
-        name=f"{first.fields['protocol']}/{run.folder.name}",
+        name=f"{run.name}/{run.folder.name}",
         mode=run.mode,
         manifest=first.hash,
         created=first.fields["created"],
         study=_study_hash(frozen_experiment(first)),
-        replies=sum(read_progress(path).tally.answered for path in journal_paths(run.folder)),
+        replies=noted_tally(run.folder).answered,
     )
-    if is_sealed(run.folder, run.manifests):
+    if run.is_sealed:
         entry.sealed = _sealing(last, _seals(run)[-1][1]["heads"])
     return entry
 
 
-def _runs_in(records: Path) -> Iterator[Run]:
-    folders = (folder for folder in sorted(records.glob("*/*")) if not is_link_to_pilot(folder))
-    for folder in filter(is_frozen, folders):
-        with suppress(LuckproofError):  # Another study's damage is no reason to stop this one.
-            if (run := open_run(folder)).mode in (PILOT, CONFIRMATORY):
-                yield run
 
 
 def _noted(records: Path) -> list[_Noted]:

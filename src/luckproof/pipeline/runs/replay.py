@@ -1,5 +1,6 @@
 """Play a study with the journal alone answering. This makes the tables, and is what `verify` repeats."""
 
+from luckproof.protocol.protocols import Endpoint
 import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -49,25 +50,40 @@ def unanswered(key: Key, withdrawn: Collection[str]) -> Reply:
 
 @dataclass
 class Replay:
+    """A study with the journals that answer it, and what its amendments have closed."""
+
     experiment: Experiment
     journals: RunJournals
     withdrawn: Collection[str] = ()
+    given_up: Collection[str] = ()
+    """Calls, each as `str(key)`, that an amendment closed."""
+    replaced_judges: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By stage. Their replies stay in the journal, and no table uses them."""
     unfinished: bool = False
     """A call without an outcome reads as `not_run`, instead of being an error."""
     superseded: bool = False
     """For an experiment that was amended since: a changed request reads as `not_run` too."""
-    given_up: Collection[str] = ()
-    """Calls, each as `str(key)`, that an amendment closed."""
     timed_out: Collection[str] = ()
     """Answered calls to read as missing. What is then asked differently reads as `not_run`."""
-    replaced_judges: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """By stage. Their replies stay in the journal, and no table uses them."""
 
     @classmethod
-    def of(cls, run: Run, journals: RunJournals, timed_out: Collection[str] = ()) -> "Replay":
+    def of(cls, run: Run, journals: RunJournals) -> "Replay":
         """The run as last amended."""
-        replay = cls(run.experiment, journals, run.withdrawn, given_up=run.given_up, timed_out=timed_out)
-        return replace(replay, replaced_judges=run.replaced_judges)
+        return cls(run.experiment, journals, run.withdrawn, run.given_up, run.replaced_judges)
+
+    def requests_in(self, stage: Stage, endpoint: Endpoint, world: int) -> dict[Key, Request]:
+        """What one world asks, given the replies that there are. Nothing is checked."""
+        requests = {}
+
+        async def ask(key: Key, request: Request) -> Reply:
+            requests[key] = request
+            return self.journals.reply(key) or Reply("", "not_run")
+
+        async def play() -> None:
+            await stage.play(endpoint, world, ask)
+
+        asyncio.run(play())
+        return requests
 
     def open_calls(self) -> list[Key]:
         """Those with no reply to this request. A call that needs such a reply is not among them."""

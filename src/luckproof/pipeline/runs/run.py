@@ -1,5 +1,7 @@
 """A run is a folder with its manifests. It plays the experiment in its own frozen copy of the files."""
 
+from luckproof.records.registration.seal import is_sealed
+from luckproof.records.run_journals import journal_paths
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -47,12 +49,23 @@ def _software() -> Json:
 
 @dataclass(frozen=True)
 class Run:
+    """A frozen run. Its manifests are the registration's, and then one for each amendment."""
+
     folder: Path
     manifests: list[Manifest]
 
     @property
     def mode(self) -> str:
         return self.manifests[0].fields["mode"]
+
+    @property
+    def name(self) -> str:
+        """Its protocol's."""
+        return self.manifests[0].fields["protocol"]
+
+    @property
+    def is_sealed(self) -> bool:
+        return is_sealed(self.folder, self.manifests)
 
     @property
     def withdrawn(self) -> list[str]:
@@ -81,6 +94,10 @@ class Run:
     def experiment(self) -> Experiment:
         """As last amended."""
         return frozen_experiment(self.manifests[-1], self.seed)
+
+    def edition(self, number: int) -> Experiment:
+        """The study under one manifest. Before any call the beacon may be open, so its seed is not asked for."""
+        return frozen_experiment(self.manifests[number], self.seed if journal_paths(self.folder) else None)
 
 
 def open_run(folder: Path) -> Run:

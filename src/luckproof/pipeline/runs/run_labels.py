@@ -36,10 +36,11 @@ def stamp_sheets(folder: Path, calendars: Sequence[str]) -> None:
                 stamp(path, calendars, required=False)
 
 
-def _questions_of(replay: Replay, tables: Tables, wanted: Validation) -> dict[str, Question]:
+def questions_of(replay: Replay, tables: Tables, wanted: Validation) -> dict[str, Question]:
     """By call: in each cell and endpoint, those with the lowest hash of the seal and their id."""
     design, seal = replay.experiment.design, seal_hash(replay.journals.folder)
-    assert isinstance(design, FactorialDesign)
+    if not isinstance(design, FactorialDesign) or wanted.measure not in design.declared["can_be_labelled"]:
+        return {}
     measure = replay.experiment.plan.measure(wanted.measure)
     cells: dict[object, list[Json]] = {}
     for row in tables[measure.table]:
@@ -51,20 +52,12 @@ def _questions_of(replay: Replay, tables: Tables, wanted: Validation) -> dict[st
         for row in heapq.nsmallest(wanted.per_cell, in_cell, key=lambda row: sha256_text(seal + row["call"]))
     }
     declared = design.declared_stage(measure.table).measures[measure.column]
-    requests = asyncio.run(_requests(replay, measure.table, map(Key.parse, rows)))
-    return {call: Question(requests[call].origin, declared, row) for call, row in rows.items()}
+    stage, requests = replay.experiment.stage(measure.table), {}
+    for judge, world in sorted({(key.endpoint, key.world) for key in map(Key.parse, rows)}):
+        requests |= replay.requests_in(stage, replay.experiment.protocol.endpoint(judge), world)
+    return {call: Question(requests[Key.parse(call)].origin, declared, row) for call, row in rows.items()}
 
 
-async def _requests(replay: Replay, stage: str, keys: Iterable[Key]) -> dict[str, Request]:
-    requests = {}
-
-    async def ask(key: Key, request: Request) -> Reply:
-        requests[str(key)] = request
-        return replay.journals.reply(key) or Reply("", "not_run")
-
-    for judge, world in sorted({(key.endpoint, key.world) for key in keys}):
-        await replay.experiment.stage(stage).play(replay.experiment.protocol.endpoint(judge), world, ask)
-    return requests
 
 
 def labelling_of(replay: Replay, tables: Tables) -> Labelling | None:
@@ -73,13 +66,13 @@ def labelling_of(replay: Replay, tables: Tables) -> Labelling | None:
     if not sheets:
         return None
     wanted = plan.validate or Validation(sheets[-1].measure, sheets[-1].per_cell)
-    if wanted.measure not in replay.experiment.design.declared.get("can_be_labelled", ()):
+    if not (questions := questions_of(replay, tables or replay.tables(), wanted)):
         return None
     sheets = [sheet for sheet in sheets if sheet.measure == wanted.measure]
     is_registered = plan.validate is not None and plan.estimator.registers_labellers
     counting = _registered(sheets, wanted) if is_registered else {one.by: [one] for one in sheets}
     measure, items, used = plan.measure(wanted.measure), [], {}
-    for call, question in _questions_of(replay, tables or replay.tables(), wanted).items():
+    for call, question in questions.items():
         given = {}
         for by, own in counting.items():
             # An amendment can add calls to the choice, and only for those does a later sheet count.
@@ -88,13 +81,10 @@ def labelling_of(replay: Replay, tables: Tables) -> Labelling | None:
             if label := sheet.labels.get(call):
                 given[by] = label
         row, values = question.row, {by: _value(question, label) for by, label in given.items()}
-        place, mean = (
-            (call, row["endpoint"], measure.cell_of(row)),
-            fmean(values.values()) if values else None,
-        )
-        items.append(
-            Labelled(*place, row[measure.column], mean, given, question.judges_answer, question.text, values)
-        )
+        place = call, row["endpoint"], measure.cell_of(row)
+        mean = fmean(values.values()) if values else None
+        answer = question.judges_answer
+        items.append(Labelled(*place, row[measure.column], mean, given, answer, question.text, values))
     if all(item.label is None for item in items):
         return None
     is_model = {sheet.by: sheet.is_model for sheet in used.values()}
@@ -120,10 +110,3 @@ def _value(question: Question, label: str) -> float:
         ) from None
 
 
-def to_label(replays: Sequence[tuple[Replay, Tables]], wanted: Validation) -> dict[str, Question]:
-    """For the study as registered and as amended, whose choices differ where it gained worlds."""
-    found: dict[str, Question] = {}
-    for replay, tables in replays:
-        if wanted.measure in replay.experiment.design.declared.get("can_be_labelled", ()):
-            found |= _questions_of(replay, tables, wanted)
-    return found

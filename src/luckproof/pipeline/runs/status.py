@@ -1,5 +1,6 @@
 """How far a run is, per endpoint. It never looks at what the replies say."""
 
+from luckproof.records.run_journals import endpoint_of, journal_paths
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -96,10 +97,15 @@ def endpoint_statuses(
 def still_calling(folder: Path, experiment: Experiment) -> list[str]:
     """The endpoints with calls left to make."""
     run = open_run(folder) if is_frozen(folder) else None
-    if run and is_sealed(folder, run.manifests):
+    if run and run.is_sealed:
         return []
     statuses = endpoint_statuses(folder, experiment, run.withdrawn if run else ())
     return [status.id for status in statuses if not status.finished]
+
+def noted_tally(folder: Path, endpoint: str | None = None, stage: str | None = None) -> Tally:
+    """Like `RunJournals.tally`, but from the workers' notes where those are current."""
+    paths = (path for path in journal_paths(folder) if endpoint in (None, endpoint_of(path)))
+    return Tally.total(read_progress(path).tally for path in paths if stage in (None, path.parent.name))
 
 
 def batch_sentence(name: str, batch: Json) -> str:

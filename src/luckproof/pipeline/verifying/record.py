@@ -1,5 +1,6 @@
 """Check a record from its frozen files to its estimates. Nothing in it is run or changed."""
 
+from luckproof.pipeline.amending.differences import amendments_of
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,12 +10,12 @@ from luckproof.analysis.plan.terms import Validation
 from luckproof.designs.labelling import Question
 from luckproof.errors import InputError, RecordError
 from luckproof.pipeline.amending.registered import Analysis
-from luckproof.pipeline.describing.run_facts import amendments_of, facts_of
+from luckproof.pipeline.describing.run_facts import facts_of
 from luckproof.pipeline.results import analyse, fit_as_registered, rows_to_store
 from luckproof.pipeline.runs.record_files import AS_REGISTERED, REPORT
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run, open_run
-from luckproof.pipeline.runs.run_labels import seal_hash, to_label
+from luckproof.pipeline.runs.run_labels import questions_of, seal_hash
 from luckproof.pipeline.verifying import stored_checks
 from luckproof.pipeline.verifying.call_checks import Inspection, check_calls, check_seal, tell_of_bytes
 from luckproof.pipeline.verifying.registration_checks import (
@@ -45,7 +46,8 @@ class Verified:
 
     def finished(self, path: Path) -> tuple[Analysis, Findings]:
         if self.analysis is None or self.findings is None:
-            raise InputError(f"{path} is a registration only. Give a finished run's folder, or its bundle.")
+            way_out = "Give a finished run's folder, or its bundle."
+            raise InputError(f"{path} is a registration only.", way_out=way_out)
         return self.analysis, self.findings
 
 
@@ -75,7 +77,8 @@ def check_record(
     try:
         run = open_run(record.folder)
         strength = check_registration(run, outside, tell)
-        if bundled or _has_results(run):
+        has_results = any((run.folder / name).exists() for name in ("seals", "estimates.csv", REPORT))
+        if bundled or has_results or journal_paths(run.folder):
             return _check_run(run, strength, outside, bundled, tell)
         tell(Claim("note", "This is a registration only. No call or result was checked."))
         stored_checks.unchecked_files(run, bundled=False, finished=False, tell=tell)
@@ -90,10 +93,6 @@ def check_record(
         ) from None
 
 
-def _has_results(run: Run) -> bool:
-    return bool(journal_paths(run.folder)) or any(
-        (run.folder / name).exists() for name in ("seals", "estimates.csv", REPORT)
-    )
 
 
 def _check_run(
@@ -135,11 +134,12 @@ def _check_run(
 
 
 def chosen_calls(run: Run, analysis: Analysis, wanted: Validation) -> dict[str, Question]:
-    replays = [(analysis.replay, analysis.tables)]
+    """The calls to label, for the study as registered and as amended. They differ where it gained worlds."""
+    chosen = questions_of(analysis.replay, analysis.tables, wanted)
     if analysis.is_amended:
         latest = Replay.of(run, analysis.replay.journals)
-        replays.append((latest, latest.tables()))
-    return to_label(replays, wanted)
+        chosen |= questions_of(latest, latest.tables(), wanted)
+    return chosen
 
 
 def _check_labels(run: Run, analysis: Analysis, outside: OutsideSources | None, tell: Tell) -> None:
