@@ -10,7 +10,7 @@ from golden.make import offline_settings
 
 from luckproof.errors import InputError
 from luckproof.pipeline.checks.planned_cells import require_planned_cells
-from luckproof.pipeline.describing.example_prompts import example_prompts
+from luckproof.pipeline.describing.registration_text import example_prompts
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.pipeline.freeze import freeze
 from luckproof.tasks.planning.scaffold import init_folder

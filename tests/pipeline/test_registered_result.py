@@ -18,7 +18,7 @@ from luckproof.analysis.results import SINCE_VERSION_4
 from luckproof.cli import main
 from luckproof.designs.simulation import PRESETS
 from luckproof.errors import UnfinishedError
-from luckproof.pipeline.amending.effects import forewarning
+from luckproof.pipeline.amending.differences import forewarning
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.pipeline.results import read_results, write_page
 from luckproof.pipeline.runs.replay import Replay

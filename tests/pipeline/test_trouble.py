@@ -188,7 +188,7 @@ def test_a_slow_call_is_tried_twice_and_its_possible_cost_is_shown(study, provid
     journals = RunJournals(study.records)
     slow = journals.repeated()
     assert slow == {f"lessons/lab/{fault['call']}": Repeats(2, True) for fault in faults}
-    without = Replay.of(open_run(study.records), journals, timed_out=slow).tables()
+    without = replace(Replay.of(open_run(study.records), journals), timed_out=slow).tables()
     assert {row["call"] for row in without["lessons"] if row["status"] == "timed_out"} == set(slow)
     changed = [new for old, new in zip(tables["decisions"], without["decisions"], strict=True) if old != new]
     assert [row["status"] for row in changed] == ["lesson_timed_out"] * 6

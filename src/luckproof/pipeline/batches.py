@@ -32,7 +32,7 @@ def cancel(root: Path, run: Run, endpoint: str, settings: Settings) -> None:
     batches = batches_of(run.folder).values()
     paths = {path for path, batch in batches if endpoint_of(path) == endpoint and batch["state"] != "closed"}
     if not paths:
-        raise InputError(f"--cancel {endpoint}: it has no open batch in {run.folder}.")
+        raise InputError(f"it has no open batch in {run.folder}.", f"--cancel {endpoint}")
     for path in paths:
         _require_at_rest(path)
     if offer and not offer.can_cancel:
@@ -40,7 +40,7 @@ def cancel(root: Path, run: Run, endpoint: str, settings: Settings) -> None:
     else:
         doing = "cancelling, and waiting for the provider to end its batches."
     print(f"{endpoint}: {doing}", file=sys.stderr)
-    set_addresses_aside(root, run.experiment.protocol.name)
+    set_addresses_aside(root, run.name)
     for path in sorted(paths):
         shard = int(path.stem.rpartition(".")[2])
         run_job(root, run, Job(path.parent.name, endpoint, shard, cancels=True), settings)
@@ -60,7 +60,9 @@ def cancel(root: Path, run: Run, endpoint: str, settings: Settings) -> None:
 def abandon(run: Run, name: str) -> None:
     path, batch = batches_of(run.folder).get(name, (None, {}))
     if path is None or batch["state"] == "closed":
-        raise InputError(f"--abandon {name}: no open batch has that name. `luckproof batches` lists them.")
+        raise InputError(
+            "no open batch has that name.", f"--abandon {name}", "`luckproof batches` lists them."
+        )
     _require_at_rest(path)
     require_whole(path)
     abandon_batch(path, name)

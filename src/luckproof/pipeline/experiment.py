@@ -18,7 +18,7 @@ from luckproof.legacy.luck.design import LUCK
 from luckproof.legacy.luck.prompts import SHIPPED_TEMPLATES
 from luckproof.legacy.luck.real_change.design import REAL_CHANGE
 from luckproof.legacy.luck.writer_reader import WRITER_READER
-from luckproof.protocol.calls import Column
+from luckproof.protocol.calls import Column, Request
 from luckproof.protocol.materials import Materials, sha256_text
 from luckproof.protocol.method_versions import Versions
 from luckproof.protocol.protocols import Endpoint, Protocol, load_protocol, protocol_document, refuse_retired
@@ -114,7 +114,9 @@ class Experiment:
         for stage in self.design.stages:
             if stage.name == name:
                 return stage
-        raise InputError(f"No stage `{name}`.", way_out=did_you_mean(name, (s.name for s in self.design.stages)))
+        raise InputError(
+            f"No stage `{name}`.", way_out=did_you_mean(name, (s.name for s in self.design.stages))
+        )
 
 
 def build_experiment(
@@ -206,6 +208,10 @@ def frozen_experiment(manifest: Manifest, seed: str | None = None) -> Experiment
     return closed_at(experiment, fields.get("closed_at", {})) if "previous" in fields else experiment
 
 
+def as_sent(endpoint: Endpoint, stage: Stage) -> list[Endpoint]:
+    """The endpoint once for each set of parameters that this stage sends it."""
+    laid_over = (endpoint.params_in(stage.name, Request((), params=params)) for params in stage.params())
+    return [replace(endpoint, params=params, stage_params={}) for params in laid_over]
 
 
 def _assembled(protocol: Protocol, materials: Materials, methods: Versions, seed: str) -> Experiment:
@@ -239,8 +245,6 @@ def _check_stage_params(protocol: Protocol, design: Design) -> None:
         if unknown := min(endpoint.stage_params.keys() - stages, default=None):
             where = protocol.where(endpoint, "stage_params", unknown)
             raise InputError("unknown stage.", where, did_you_mean(unknown, stages))
-
-
 
 
 def _simulated_panel(experiment: Experiment) -> list[Endpoint]:

@@ -29,16 +29,14 @@ from luckproof.endpoints.prices import (
     price_of,
     tier_of,
 )
-from luckproof.pipeline.checks.asked_stages import as_sent
-from luckproof.pipeline.experiment import PILOT, Experiment
+from luckproof.pipeline.experiment import PILOT, Experiment, as_sent
 from luckproof.pipeline.runs.run import open_run
-from luckproof.pipeline.runs.status import still_calling
+from luckproof.pipeline.runs.status import noted_tally, still_calling
 from luckproof.protocol.calls import Json, Key, Request
 from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import Settings
-from luckproof.records.progress_notes import read_progress
 from luckproof.records.registration.manifest import is_frozen
-from luckproof.records.run_journals import RunJournals, endpoint_of, journal_paths
+from luckproof.records.run_journals import RunJournals
 from luckproof.records.tally import Tally
 
 SHORT_REPLY_TOKENS, LONG_REPLY_TOKENS = 300, 600
@@ -97,18 +95,11 @@ class Forecast:
         return self.batched if is_batched(self.endpoint, settings) else self.live
 
 
-class OpenCost(NamedTuple):
-    low: float
-    high: float
-    unpriced: list[Endpoint]
-    """Those with open calls and no known price. They add nothing to the range."""
-
-
 class _MeanPrompt(NamedTuple):
+    """A stage's average prompt, and the requests that it was measured on."""
+
     fixed_tokens: float
     quoted_replies: float
-    schemas_per_world: float
-    """Those that no earlier world had."""
     sample: dict[Key, Request]
 
 
@@ -127,31 +118,22 @@ def forecast(
     prompts = _mean_prompts(experiment)
     pilots = list(filter(is_frozen, (root / "records" / experiment.protocol.name).glob(f"{PILOT}-*")))
     pilots.sort(key=lambda pilot: open_run(pilot).manifests[0].fields["created"], reverse=True)
-    pilot_journals = [RunJournals(pilot) for pilot in pilots]
+    journals = [RunJournals(pilot) for pilot in pilots]
     alone = [
-        _forecast(experiment, e, settings, prompts, pilot_journals, folder)
-        for e in experiment.protocol.endpoints
+        _forecast(experiment, e, settings, prompts, journals, folder) for e in experiment.protocol.endpoints
     ]
     return [_sharing_the_schema_limit(one, alone) for one in alone]
 
 
-def open_cost(root: Path, experiment: Experiment, settings: Settings, folder: Path) -> OpenCost:
-    """What a run's open calls will likely cost."""
+def open_cost(
+    root: Path, experiment: Experiment, settings: Settings, folder: Path
+) -> tuple[Span, list[Endpoint]]:
+    """What a run's open calls will likely cost, and the endpoints that add nothing for want of a price."""
     calling = still_calling(folder, experiment)
-    if not any(e.kind == "hosted" and e.id in calling for e in experiment.protocol.endpoints):
-        return OpenCost(0, 0, [])
+    if not any(endpoint.id in calling for endpoint in experiment.hosted):
+        return Span(), []
     found = [f for f in forecast(root, experiment, settings, folder) if f.calls and f.endpoint.id in calling]
-    cost = total(f.cost(settings) for f in found)
-    return OpenCost(cost.low, cost.high, [f.endpoint for f in found if f.live is None])
-
-
-def caching_in(experiment: Experiment, endpoint: Endpoint, stage: str, settings: Settings) -> Caching:
-    """What a stage's live calls ask Claude to cache."""
-    if not can_cache(endpoint, stage):
-        return Caching()
-    with ThreadPoolExecutor(1) as thread:  # Sampling runs an event loop, and the caller's is running.
-        prompts = thread.submit(_mean_prompts, experiment).result()
-    return _caching(experiment, endpoint, experiment.stage(stage), settings, prompts[stage])
+    return total(f.cost(settings) for f in found), [f.endpoint for f in found if f.live is None]
 
 
 def total(spans: Iterable[Span | None]) -> Span:
@@ -207,12 +189,12 @@ def _forecast(
 ) -> Forecast:
     worlds, price = experiment.design.worlds_of(endpoint), price_of(endpoint, settings)
     calls, measured, is_cached, busy_seconds, schemas = 0, True, False, 0.0, 0.0
-    in_all_stages = _usage_so_far(folder, endpoint, experiment.design.stages)
+    in_all_stages = noted_tally(folder, endpoint.id) if folder else Tally()
     sessions = []
     tokens_in = tokens_out = live = batched = flex = Span()
     for stage in experiment.design.stages:
         planned = round(stage.calls(endpoint, worlds) * stage.usual_share)
-        so_far = _usage_so_far(folder, endpoint, [stage])
+        so_far = noted_tally(folder, endpoint.id, stage.name) if folder else Tally()
         batches = [so_far.batches[name] for name in so_far.open_batches]
         count = max(0, planned - so_far.answered - sum(b["calls"] - b["replies"] for b in batches))
         calls += count
@@ -220,7 +202,7 @@ def _forecast(
             continue
         prompt = prompts[stage.name]
         if pacing.limits_new_schemas(endpoint):
-            schemas += prompt.schemas_per_world * len(worlds)
+            schemas += _schemas_per_world(prompt.sample) * len(worlds)
         if usage := so_far if so_far.metered else _pilot_usage(pilots, endpoint, stage):
             call = _measured(usage, planned / len(worlds))
         else:
@@ -230,7 +212,7 @@ def _forecast(
         busy_seconds += count * call.seconds
         tokens_in, tokens_out = tokens_in + call.input * count, tokens_out + call.output * count
         if price:
-            caching = _caching(experiment, endpoint, stage, settings, prompt)
+            caching = caching_in(experiment, endpoint, stage, settings, prompt)
             is_cached |= caching.message is not None
             tier = max(price.tiers.get(tier_of(sent.params), 1) for sent in _as_sent(endpoint, stage))
             standard = _cost(call, price, caching) * count
@@ -263,20 +245,24 @@ def _cost(call: _Call, price: Price, caching: Caching) -> Span:
     share = caching.input_share(price.cache_read_share)
     if price.writes_unasked and call.input.high >= USUAL_LEAST_TOKENS:
         share = CACHE_WRITE_SHARE
-    return Span(
-        price.of((call.input.low * share, call.output.low)),
-        price.of((call.input.high * share, call.output.high)),
-    )
+    billed = call.input * share
+    return Span(price.of((billed.low, call.output.low)), price.of((billed.high, call.output.high)))
 
 
-def _caching(
-    experiment: Experiment, endpoint: Endpoint, stage: Stage, settings: Settings, prompt: _MeanPrompt
+def caching_in(
+    experiment: Experiment,
+    endpoint: Endpoint,
+    stage: Stage,
+    settings: Settings,
+    prompt: _MeanPrompt | None = None,
 ) -> Caching:
+    """What a stage's live calls ask Claude to cache."""
     calls = stage.calls(endpoint, experiment.design.worlds_of(endpoint))
     if not (calls and can_cache(endpoint, stage.name)):
         return Caching()
+    sample = (prompt or _mean_prompts(experiment)[stage.name]).sample
     is_guest = endpoint.id in stage.guests
-    alike = {key: r for key, r in prompt.sample.items() if (key.endpoint in stage.guests) == is_guest}
+    alike = {key: request for key, request in sample.items() if (key.endpoint in stage.guests) == is_guest}
     return plan_caching(endpoint, alike, calls, settings.concurrency_of(endpoint))
 
 
@@ -284,11 +270,12 @@ def _measured(usage: Tally, calls_per_world: float) -> _Call:
     """Two standard errors around the mean. A world's replies are alike, so it counts as one observation."""
     input_, output = (tokens / usage.metered for tokens in usage.tokens)
     variance = max(0, usage.output_squares / usage.metered - output**2)
-    margin = 2 * math.sqrt(variance / max(1, usage.metered / calls_per_world))
+    worlds = max(1, usage.metered / calls_per_world)
+    margin = 2 * math.sqrt(variance / worlds)
     live = usage.answered - usage.batched
     seconds = usage.seconds / live if live else ASSUMED_SECONDS_PER_CALL
     if usage.inner:  # A session's prompts vary as much as its replies do.
-        share = min(1, 2 * _SESSION_SPREAD / math.sqrt(max(1, usage.metered / calls_per_world)))
+        share = min(1, 2 * _SESSION_SPREAD / math.sqrt(worlds))
         return _Call(Span(1 - share, 1 + share) * input_, Span(1 - share, 1 + share) * output, seconds)
     return _Call(Span(input_, input_), Span(max(0, output - margin), output + margin), seconds)
 
@@ -322,13 +309,6 @@ def _reasoning_tokens(sent: Endpoint) -> int:
         return allowed
     effort = params.get("reasoning_effort") or asked.get("effort")
     return _REASONING_BY_EFFORT.get(str(effort), REASONING_TOKENS)
-
-
-def _usage_so_far(folder: Path | None, endpoint: Endpoint, stages: Iterable[Stage]) -> Tally:
-    places = {(stage.name, endpoint.id) for stage in stages}
-    paths = journal_paths(folder) if folder else []
-    paths = [path for path in paths if (path.parent.name, endpoint_of(path)) in places]
-    return Tally.total(read_progress(path).tally for path in paths)
 
 
 def _token_limit(endpoint: Endpoint, stage: Stage) -> int:
@@ -369,11 +349,8 @@ def _pilot_usage(pilots: list[RunJournals], endpoint: Endpoint, stage: Stage) ->
 
 
 def _input_text(request: Request) -> str:
-    offered = [
-        json.dumps(part, ensure_ascii=False)
-        for part in (*(request.tools or request.past_tools), request.schema)
-        if part
-    ]
+    parts = (*(request.tools or request.past_tools), request.schema)
+    offered = [json.dumps(part, ensure_ascii=False) for part in parts if part]
     return "".join([*(message["content"] for message in request.messages), request.continuation, *offered])
 
 
@@ -389,23 +366,22 @@ def _mean_prompts(experiment: Experiment) -> dict[str, _MeanPrompt]:
     subject = max(experiment.protocol.subjects, key=lambda one: len(design.worlds_of(one)))
     judges = [experiment.protocol.endpoint(stage.by) for stage in design.stages if stage.by]
     requests: dict[Key, Request] = {}
-    for endpoint in (subject, *judges):
-        worlds = design.worlds_of(endpoint)[:_SAMPLED_WORLDS]
-        requests |= requests_of(design, endpoint, worlds, _made_up_text)
+    with ThreadPoolExecutor(1) as thread:  # Playing runs an event loop, and the caller's may be running.
+        for endpoint in (subject, *judges):
+            worlds = design.worlds_of(endpoint)[:_SAMPLED_WORLDS]
+            requests |= thread.submit(requests_of, design, endpoint, worlds, _made_up_text).result()
     prompts = {}
     for stage in design.stages:
         sample = {key: request for key, request in requests.items() if key.stage == stage.name}
         texts = list(map(_input_text, sample.values())) or [""]
         quoted = fmean(sum(map(text.count, _REPLY_LETTERS)) for text in texts)
         fixed_tokens = (fmean(map(len, texts)) - quoted) / CHARACTERS_PER_TOKEN
-        prompts[stage.name] = _MeanPrompt(
-            fixed_tokens, quoted / _REPLY_LENGTH, _schemas_per_world(sample), sample
-        )
+        prompts[stage.name] = _MeanPrompt(fixed_tokens, quoted / _REPLY_LENGTH, sample)
     return prompts
 
 
 def _schemas_per_world(requests: dict[Key, Request]) -> float:
-    """Schemas that every world has are new only once, which takes no time to speak of."""
+    """The new schemas that a world brings. One that every world has is new only once, and does not count."""
     worlds_with: dict[str, set[int]] = {}
     for key, request in requests.items():
         if request.schema:

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from luckproof.errors import InputError, RecordError, UnfinishedError
-from luckproof.pipeline.checks.asked_stages import require_busy_judges
-from luckproof.pipeline.checks.panel import check_endpoints
-from luckproof.pipeline.checks.planned_cells import require_good_rows, require_planned_cells
-from luckproof.pipeline.checks.trust import require_trusted
+from luckproof.pipeline.checks.panel import check_endpoints, require_trusted
+from luckproof.pipeline.checks.planned_cells import require_playable
 from luckproof.pipeline.experiment import CONFIRMATORY, PILOT, REHEARSAL, Experiment, working_experiment
 from luckproof.pipeline.runs.other_runs import note_run, runs_to_list
 from luckproof.pipeline.runs.record_files import registration_paths
@@ -74,19 +72,20 @@ def refuse_if_changed(root: Path, run: Run) -> None:
 
     It also gives this process the private addresses, which only the working protocol has.
     """
-    set_addresses_aside(root, run.manifests[0].fields["protocol"])
+    set_addresses_aside(root, run.name)
     if run.mode == CONFIRMATORY and (changed := changed_files(run.manifests[-1], root)):
-        name, copy = run.manifests[0].fields["protocol"], run.manifests[-1].folder
+        name, copy = run.name, run.manifests[-1].folder
         tables = [path for path in changed if path in run.manifests[-1].fields.get("sources", {})]
         parts = "".join(
             f"; of {path} it has only the part in use, as {excerpt_path(path)}" for path in tables
         )
         raise InputError(
-            f"Changed since `{name}` was frozen: {', '.join(changed)}. No call was made. The ways on:\n"
+            f"Changed since `{name}` was frozen: {', '.join(changed)}. No call was made.",
+            way_out="The ways on:\n"
             f"  undo the change       the frozen copy is in {copy}/{parts}\n"
             f"  register a new study  luckproof new NAME --from {name}\n"
             f"  try the change out    snakemake --cores 8 pilot --config protocol={name}\n"
-            f"  amend this study      luckproof amend --protocol {name} --reason TEXT"
+            f"  amend this study      luckproof amend --protocol {name} --reason TEXT",
         )
 
 
@@ -109,15 +108,13 @@ def write_registration(
         refuse_folders(experiment.protocol)
     # A pilot's few worlds need not fill every contrast. The study that it tries out must.
     whole = working_experiment(root, settings.protocol) if mode == PILOT else experiment
-    require_planned_cells(whole.design, whole.protocol.endpoints, whole.plan)
-    require_good_rows(whole)
-    if not is_frozen(folder.with_name(CONFIRMATORY)):  # An amendment may have retired one.
-        require_busy_judges(whole)
+    is_registered = is_frozen(folder.with_name(CONFIRMATORY))  # An amendment may have retired any judge.
+    require_playable(whole, retired=[e.id for e in whole.protocol.endpoints if is_registered])
     check_endpoints(experiment, settings)
-    if any(endpoint.kind == "hosted" for endpoint in experiment.protocol.endpoints):
+    if experiment.hosted:
         from luckproof.pipeline.checks.trial_calls import require_abilities
 
-        require_abilities(experiment, settings, experiment.protocol.endpoints)
+        require_abilities(experiment, settings, experiment.hosted)
     fields = {"mode": mode, **method_fields(root, experiment)}
     files, documents = experiment.materials.used, {}
     if mode == CONFIRMATORY:

@@ -14,7 +14,7 @@ from typing import Any
 from luckproof.designs.study import Play, Stage
 from luckproof.endpoints.caller import OpenCallError, PausedError
 from luckproof.endpoints.stopping import MAX_MISSING, advice_on_cuts
-from luckproof.errors import UnfinishedError, WayOut
+from luckproof.errors import Problem, UnfinishedError, WayOut
 from luckproof.pipeline.experiment import CONFIRMATORY
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.calls import NO_PROMPT, NO_STATE, NOT_COMPUTABLE, Ask, Key, Reply, Request
@@ -58,8 +58,9 @@ class Player:
                 f"{self._without_prompt} of its first {self._rows} prompts in `{self._stage.name}` cannot be "
                 "filled in, and are missing. Mend the template for those alone, and record that with "
                 "`luckproof amend`.",
-                way_out=WayOut.GO_ON,
-                endpoint=self._endpoint.id,
+                "",
+                WayOut.GO_ON,
+                self._endpoint.id,
             )
 
     async def _name_the_first_cause(self, world: int, ask: Ask) -> None:
@@ -121,7 +122,7 @@ def open_calls_error(run: Run, journals: RunJournals, keys: Collection[Key]) -> 
     """Names the calls with their last faults, and gives the ways on that suit those faults."""
     one = len(keys) == 1
     count = "1 call has used up its retries" if one else f"{len(keys):,} calls have used up their retries"
-    lines = [f"{count}. The other worlds went on."]
+    lines: list[str | Problem] = [f"{count}. The other worlds went on."]
     for key in sorted(keys)[:_MOST_CALLS_NAMED]:
         lines.append(f"  {key}: {journals.last_fault(key)}")
     if len(keys) > _MOST_CALLS_NAMED:
@@ -130,10 +131,11 @@ def open_calls_error(run: Run, journals: RunJournals, keys: Collection[Key]) -> 
     if ages_s := [age for history in slow for age in history.cut_after_s]:
         lines.append(advice_on_cuts(ages_s))
     if not all(history.cut_after_s for history in slow):
-        lines.append("A call that is slower than `timeout_s` may be billed for each try: raise that setting.")
+        cause = "A call that is slower than the timeout may be billed for each try."
+        lines.append(Problem(cause, way_out=WayOut.RAISE_TIMEOUT))
     if slow:
         lines.append("Do not give up slow calls: that would drop just the replies that thought longest.")
-    name = run.manifests[0].fields["protocol"]
+    name = run.name
     for batch in sorted(set(filter(None, map(journals.incomplete_batch, keys)))):
         pilot = "" if run.mode == CONFIRMATORY else f" --run {run.mode}"
         lines.append(
@@ -148,4 +150,4 @@ def open_calls_error(run: Run, journals: RunJournals, keys: Collection[Key]) -> 
             f"The same command tries again. To count {'it' if one else 'them'} as missing: "
             f"luckproof amend {which} --reason TEXT {flags}"
         )
-    return OpenCallsError("\n".join(lines))
+    return OpenCallsError.of(Problem(line) if isinstance(line, str) else line for line in lines)

@@ -83,9 +83,8 @@ def require_ready(folder: Path, experiment: Experiment, settings: Settings, resu
 
 def require_affordable(root: Path, folder: Path, experiment: Experiment, settings: Settings) -> None:
     """Before any call, trial calls included: each has a price, and a dear run has a budget."""
-    hosted = [endpoint for endpoint in experiment.protocol.endpoints if endpoint.kind == "hosted"]
-    calling = still_calling(folder, experiment) if hosted else []
-    if hosted := [endpoint for endpoint in hosted if endpoint.id in calling]:
+    calling = still_calling(folder, experiment) if experiment.hosted else []
+    if hosted := [endpoint for endpoint in experiment.hosted if endpoint.id in calling]:
         settings = with_kept_prices(folder, experiment, settings)
         require_prices(folder, experiment, settings, hosted)
         if any(price_of(endpoint, settings) for endpoint in hosted):

@@ -1,12 +1,13 @@
 """From the journal to tables, estimates, the report and the terminal's last words. All can be made again."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
 
 from luckproof.analysis.model_columns import MODEL_TABLES, model_paths, stored_tables
-from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS, Member, Results, stored_columns
+from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS, Results, stored_columns
 from luckproof.pipeline.amending.differences import PRESENTATION, plan_differences
 from luckproof.pipeline.amending.registered import (
     Analysis,
@@ -14,8 +15,10 @@ from luckproof.pipeline.amending.registered import (
     editions_that_count,
     registered_experiment,
 )
+from luckproof.pipeline.describing.reply_text import FEW_CELLS, FEW_WORLDS, missing_lines, side_by_side
 from luckproof.pipeline.describing.run_facts import facts_of, transcripts_of
-from luckproof.pipeline.experiment import PILOT, Experiment, frozen_experiment
+from luckproof.pipeline.experiment import PILOT, Experiment, frozen_experiment, frozen_protocol
+from luckproof.pipeline.forecast import session_sentence
 from luckproof.pipeline.playing import require_none_failing
 from luckproof.pipeline.runs.counterfactuals import panel_of, retries_of
 from luckproof.pipeline.runs.other_runs import note_run, unregistered_runs
@@ -23,11 +26,12 @@ from luckproof.pipeline.runs.record_files import AS_REGISTERED
 from luckproof.pipeline.runs.replay import Replay, Tables, UnansweredError
 from luckproof.pipeline.runs.run import Run
 from luckproof.pipeline.runs.run_labels import labelling_of
+from luckproof.pipeline.runs.status import noted_tally
 from luckproof.protocol.calls import Json
 from luckproof.protocol.files import write_atomically
 from luckproof.protocol.settings import Settings
 from luckproof.records.outputs import Outputs
-from luckproof.records.registration.manifest import is_amended_after_replies, registration_number
+from luckproof.records.registration.manifest import is_amended_after_replies
 from luckproof.records.registration.seal import seal
 from luckproof.records.run_journals import RunJournals
 from luckproof.records.tables import (
@@ -39,20 +43,6 @@ from luckproof.records.tables import (
     read_parquet,
     reply_rows,
 )
-from luckproof.report.findings import Findings
-from luckproof.pipeline.runs.status import noted_tally
-from functools import partial
-from pathlib import Path
-
-from luckproof.pipeline.amending.registered import Analysis
-from luckproof.pipeline.describing.reply_text import FEW_CELLS, FEW_WORLDS, missing_lines, side_by_side
-from luckproof.pipeline.describing.run_facts import facts_of
-from luckproof.pipeline.experiment import PILOT, frozen_protocol
-from luckproof.pipeline.forecast import session_sentence
-from luckproof.pipeline.runs.run import Run
-from luckproof.records.progress_notes import read_progress
-from luckproof.records.run_journals import RunJournals, endpoint_of, journal_paths
-from luckproof.records.tables import read_parquet
 from luckproof.records.tally import Tally
 from luckproof.report.findings import Findings
 from luckproof.report.first_screen import first_screen
@@ -201,8 +191,6 @@ def write_page(run: Run, pdf: bool = False, lead: Markup | None = None) -> None:
     write_report(run.folder, found, analysis.tables, transcripts, first, pdf, with_figures, lead)
 
 
-
-
 def _numbers(results: Results) -> list[Json]:
     rows = (*results.estimates, *results.robustness, *results.coefficients)
     return [row | {"note": None} for row in rows]
@@ -254,5 +242,3 @@ def _after_pilot(run: Run, found: Findings, journals: RunJournals) -> list[str]:
             "",
         ]
     return [*lines, f"Replies:   luckproof readings {run.folder} --world N", *_where_to_look(run)]
-
-

@@ -28,7 +28,6 @@ from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import Settings
 from luckproof.records.journal import JournalWriter, request_digest
 from luckproof.records.progress_notes import read_progress
-from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import RunJournals, endpoint_of, journal_paths
 
 _NOTES = "work/answered-by-1"
@@ -92,18 +91,17 @@ class EarlierReplies:
 
     async def _first_names(self, stage: str) -> set[str] | None:
         """From this pilot's own replies, or else from one trial call. None if the server turns that down."""
-        from luckproof.pipeline.checks.trial_calls import greet
+        from luckproof.pipeline.checks.trial_calls import Trial
 
         endpoint, journal = self._endpoint, self._recorder.journal
-        others = (
-            p for p in journal_paths(self._run.folder) if endpoint_of(p) == endpoint.id and p != journal.path
-        )
-        names = {name for path in others for name in read_progress(path).tally.served}
+        others = [p for p in journal_paths(self._run.folder) if endpoint_of(p) == endpoint.id]
+        names = {name for path in others if path != journal.path for name in read_progress(path).tally.served}
         while self.fresh_calls and not (names or journal.tally.served):
             await asyncio.sleep(_LOOK_AGAIN_S)
         if names or journal.tally.served:
             return names
-        trial = await greet(endpoint, stage, self._run.experiment.protocol.where(endpoint), self._settings)
+        where = self._run.experiment.protocol.where(endpoint)
+        trial = await Trial(endpoint, stage, where, self._settings).attempt()
         return set(filter(None, [trial.served_model])) if isinstance(trial.result, Reply) else None
 
     async def _pilots(self, stage: str) -> list[RunJournals]:
@@ -111,7 +109,7 @@ class EarlierReplies:
         run, notes = self._run, Path(_NOTES, stage, self._endpoint.id)
         own = run.folder / notes / (answerer := await self._answerer(stage))
         write_atomically(own, "")
-        if self._settings.fresh or is_sealed(run.folder, run.manifests):
+        if self._settings.fresh or run.is_sealed:
             return []
         alike = sorted(run.folder.parent.glob(f"{PILOT}-*/{notes}/{answerer}"), key=os.path.getmtime)
         return [

@@ -9,9 +9,12 @@ from pathlib import Path
 from luckproof.errors import LuckproofError
 from luckproof.pipeline import results
 from luckproof.pipeline.describing.progress_screen import Watch, show_unfinished
+from luckproof.pipeline.experiment import REHEARSAL
 from luckproof.pipeline.freeze import freeze, stamp
 from luckproof.pipeline.jobs import Job, endpoints_of, jobs_before, jobs_of
 from luckproof.pipeline.preflight import (
+    announce,
+    announce_rehearsal,
     experiment_or_ways_on,
     require_affordable,
     require_ready,
@@ -23,13 +26,15 @@ from luckproof.pipeline.stop_request import Signals, interruption
 from luckproof.pipeline.worker import make_calls
 from luckproof.protocol.settings import Settings
 from luckproof.records.progress_notes import last_note
-from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import fixed_shards
 
 
 def registered_run(root: Path, mode: str, settings: Settings, stamp_only: bool = False) -> Run:
     """Frozen and stamped, unless that is done already."""
     experiment = experiment_or_ways_on(root, settings.protocol, mode)
+    announce(experiment.protocol, "luckproof run NAME")
+    if mode == REHEARSAL:
+        announce_rehearsal()
     resumed = run_to_resume(root, experiment, mode, settings)
     folder = run_folder(root, experiment, mode)
     require_ready(folder, experiment, settings, bool(resumed))
@@ -46,7 +51,7 @@ def finish(root: Path, run: Run, settings: Settings, draw: Callable[[Run, bool],
     with Watch(lambda: endpoint_statuses(run.folder, experiment, run.withdrawn, last_note)) as watch:
         for table in experiment.design.fixed_tables:
             results.write_fixed_table(run, table.name)
-        failures = [] if is_sealed(run.folder, run.manifests) else _make_all_calls(root, run, settings)
+        failures = [] if run.is_sealed else _make_all_calls(root, run, settings)
         if not failures:
             watch.step = "Reading the replies into tables"
             results.write_tables(run, settings)

@@ -12,7 +12,7 @@ from collections import deque
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,7 +43,6 @@ from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import Settings
 from luckproof.records.journal import JournalWriter
 from luckproof.records.progress_notes import Progress, read_progress, save_progress
-from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import journal_path
 
 if TYPE_CHECKING:
@@ -91,8 +90,6 @@ class Seat:
         self.batcher: Batcher | None = None
         self._caller: Caller | None = None
         self._sessions: Sessions | None = None
-        self._opening_batcher: asyncio.Task[Batcher] | None = None
-        self._opening_caller: asyncio.Task[Caller] | None = None
         self._in_batches = is_batched(endpoint, settings)
         self._earlier = EarlierReplies(run, endpoint, journal, settings) if run.mode == PILOT else None
         self._replies_by_time: deque[tuple[float, int]] = deque(maxlen=_NOTES_PER_RATE)
@@ -100,7 +97,7 @@ class Seat:
     async def call(self, key: Key, request: Request) -> Reply:
         """The reply to a call that the journal has not closed. `OpenCallError` leaves it for later."""
         if key.call in self.journal.batched:
-            batcher = await self.open_batcher()
+            batcher = await self.opened_batcher
             return await batcher.answer(key, request)
         if self._job.cancels or key in self.failed or key.call in self.held_back or self.player.pause:
             raise OpenCallError
@@ -118,14 +115,14 @@ class Seat:
         if self.batcher and self.batcher.is_not_offered:
             self._in_batches = False
         if self._in_batches and not request.runs_a_program:
-            batcher = await self.open_batcher()
+            batcher = await self.opened_batcher
             await batcher.add(key, request)
             raise OpenCallError
 
         tally = self.journal.tally
         if not self._in_batches and tally.open_batches != tally.incomplete_batches:
             raise OpenCallError  # Live calls wait for those: whatever stopped one would leave them lying.
-        caller = await self._open_caller()
+        caller = await self._opened_caller
         try:
             if self._runs_program(request):
                 return await self._open_sessions(caller).call(key, request)
@@ -176,28 +173,25 @@ class Seat:
         self._sessions = self._sessions or Sessions(caller, self._assignment.root, frozen, self.concurrency)
         return self._sessions
 
-    # Many calls ask at once. The first starts the opening, and all get its result or its error.
+    @cached_property
+    def opened_batcher(self) -> "asyncio.Task[Batcher]":
+        """Many calls await it at once. The first starts the opening, and all get its result or its error."""
+        return asyncio.create_task(self._new_batcher())
 
-    async def open_batcher(self) -> "Batcher":
-        if not self._opening_batcher:
-            self._opening_batcher = asyncio.create_task(self._new_batcher())
-        return await self._opening_batcher
-
-    async def _open_caller(self) -> Caller:
-        if not self._opening_caller:
-            self._opening_caller = asyncio.create_task(self._new_caller())
-        return await self._opening_caller
+    @cached_property
+    def _opened_caller(self) -> asyncio.Task[Caller]:
+        return asyncio.create_task(self._new_caller())
 
     async def _new_batcher(self) -> "Batcher":
         from luckproof.endpoints.batch.batcher import Batcher
 
-        caller = await self._open_caller()
+        caller = await self._opened_caller
         self.batcher = await Batcher.open(caller, await self._hosted_client(), self._job.stage, self.failed)
         return self.batcher
 
     async def _new_caller(self) -> Caller:
         run, settings, endpoint = self._run, self._settings, self.endpoint
-        if is_sealed(run.folder, run.manifests):
+        if run.is_sealed:
             raise RecordError(f"journal/{self.journal.name} lost calls since the run was sealed. Restore it.")
         require_prices(run.folder, run.experiment, settings, [endpoint])
         recorder = Recorder(endpoint, self.journal, run.manifests[-1].hash, price_of(endpoint, settings))
@@ -219,9 +213,8 @@ class Seat:
         elif endpoint.kind == "local":
             client = self._local_client()
         else:
-            client = await self._hosted_client(
-                caching_in(run.experiment, endpoint, self._job.stage, settings)
-            )
+            caching = caching_in(run.experiment, endpoint, self._assignment.stage, settings)
+            client = await self._hosted_client(caching)
         if run.mode != REHEARSAL:
             Seen(run.folder).note_server(endpoint)
         return client
@@ -240,14 +233,14 @@ class Seat:
     async def _hosted_client(self, caching: Caching | None = None) -> "HostedClient":
         from luckproof.endpoints.hosted.hosted_client import HostedClient
         from luckproof.pipeline.checks.sent_requests import check_sent_parameters
-        from luckproof.pipeline.checks.trial_calls import require_bans
+        from luckproof.pipeline.checks.trial_calls import Trial
 
         experiment, endpoint, stage = self._run.experiment, self.endpoint, self._assignment.stage
         where = experiment.protocol.where(endpoint)
         await check_sent_parameters(endpoint, stage.name, where)
         if stage.bans and endpoint.sees_tokens:
             # The server may have changed since freezing, and no reply shows that a ban was ignored.
-            await require_bans(endpoint, stage.name, where, self._settings)
+            await Trial(endpoint, stage.name, where, self._settings).require_bans()
         return HostedClient(endpoint, where, self._settings.timeout_s, READER.at(experiment.methods), caching)
 
     def _pace(self) -> Pace:

@@ -8,7 +8,6 @@ import math
 import re
 import shlex
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -17,15 +16,15 @@ from luckproof.endpoints.budget import Budget
 from luckproof.endpoints.prices import Price, price_of
 from luckproof.errors import InputError, Place, Problem, WayOut
 from luckproof.pipeline.experiment import CONFIRMATORY, PILOT, REHEARSAL, Experiment
-from luckproof.pipeline.forecast import OpenCost, Span, dollars, open_cost
+from luckproof.pipeline.forecast import dollars, open_cost
 from luckproof.pipeline.runs.run import Run
+from luckproof.pipeline.runs.status import noted_tally
 from luckproof.protocol.addresses import is_free
 from luckproof.protocol.calls import Json
 from luckproof.protocol.files import write_atomically
 from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import CONFIG_FILE, UNLIMITED, Settings
 from luckproof.records.journal import Journal
-from luckproof.records.progress_notes import read_progress
 from luckproof.records.run_journals import journal_paths
 from luckproof.records.stored import read_stored
 
@@ -51,6 +50,12 @@ class _Agreement:
     def cap(self) -> float:
         return DEFAULT_BUDGET_USD if self.budget_usd is None else self.budget_usd
 
+    @property
+    def sentence(self) -> str:
+        if self.cap == math.inf:
+            return "The budget is unlimited."
+        return f"The budget is ${self.cap:g}{', by default' if self.budget_usd is None else ''}."
+
 
 def cap_of(folder: Path, settings: Settings) -> float:
     """The most that the run may spend, in dollars. It is infinite where there is no limit."""
@@ -72,7 +77,7 @@ def with_kept_prices(folder: Path, experiment: Experiment, settings: Settings) -
 
 def budget_sentence(folder: Path) -> str:
     """The budget that the run last had. It is empty where only an older release has worked on the run."""
-    return _in_words(kept) if (kept := _kept(folder)) else ""
+    return kept.sentence if (kept := _kept(folder)) else ""
 
 
 def open_budget(run: Run, journals: Sequence[Journal], settings: Settings) -> Budget | None:
@@ -93,10 +98,9 @@ def require_prices(
 ) -> None:
     if cap_of(folder, settings) == math.inf:
         return
-    hosted = [endpoint for endpoint in experiment.protocol.endpoints if endpoint.kind == "hosted"]
-    unpriced = [endpoint for endpoint in hosted if price_of(endpoint, settings) is None]
+    unpriced = [endpoint for endpoint in experiment.hosted if price_of(endpoint, settings) is None]
     # Whoever types a budget for their own servers alone expects a bill, as from a gateway on this machine.
-    are_own_free = settings.budget_usd is None or unpriced != hosted
+    are_own_free = settings.budget_usd is None or unpriced != experiment.hosted
     problems = [
         Problem(
             f"missing. The price of {endpoint.model} is unknown, so no budget can hold.",
@@ -119,27 +123,27 @@ def require_within_default(root: Path, folder: Path, experiment: Experiment, set
     """
     if _agreement(folder, settings).budget_usd is not None or journal_paths(folder):
         return
-    with ThreadPoolExecutor(1) as thread:  # A forecast runs an event loop, and Snakemake's is running.
-        cost = thread.submit(open_cost, root, experiment, settings, folder).result()
+    cost, _ = open_cost(root, experiment, settings, folder)
     if cost.high > DEFAULT_BUDGET_USD:
         raise InputError(
-            f"This run will likely cost {_likely(cost)}, and without a budget a run may spend "
-            f"${DEFAULT_BUDGET_USD}. No call was made. To agree to more:\n"
-            f"  {_command(folder, experiment, settings, _fitting(cost.high))}"
+            f"This run will likely cost {dollars([cost])}, and without a budget a run may spend "
+            f"${DEFAULT_BUDGET_USD}. No call was made.",
+            way_out=f"To agree to more:\n  {_command(folder, experiment, settings, _fitting(cost.high))}",
         )
 
 
 def budget_notes(root: Path, folder: Path, experiment: Experiment, settings: Settings) -> list[str]:
     """What `check` says of the budget, where the run has anything left to pay for."""
     settings = with_kept_prices(folder, experiment, settings)
-    agreement, cost = _agreement(folder, settings), open_cost(root, experiment, settings, folder)
-    notes = [_in_words(agreement)] if cost.high else []
-    needed_usd = cost.high + sum(read_progress(path).tally.cost_usd for path in journal_paths(folder))
+    agreement = _agreement(folder, settings)
+    cost, unpriced = open_cost(root, experiment, settings, folder)
+    notes = [agreement.sentence] if cost.high else []
+    needed_usd = cost.high + noted_tally(folder).cost_usd
     if cost.high and needed_usd > agreement.cap:
         command = _command(folder, experiment, settings, _fitting(needed_usd))
         notes.append(f"The run may need more than that. To agree to more: {command}")
     try:
-        require_prices(folder, experiment, settings, cost.unpriced)
+        require_prices(folder, experiment, settings, unpriced)
     except InputError as error:
         notes.append(str(error))
     return notes
@@ -147,14 +151,14 @@ def budget_notes(root: Path, folder: Path, experiment: Experiment, settings: Set
 
 def ways_on(root: Path, run: Run, settings: Settings, needed_usd: float) -> str:
     """What to do once a run's budget is used up. `needed_usd` would let one more call leave."""
-    cost = open_cost(root, run.experiment, settings, run.folder)
+    cost, _ = open_cost(root, run.experiment, settings, run.folder)
     # The forecast knows nothing of what a user's function reports.
     amount = _fitting(needed_usd + (cost.high or needed_usd))
-    rest = f"The rest will likely cost {_likely(cost)}. " if cost.high else ""
+    rest = f"The rest will likely cost {dollars([cost])}. " if cost.high else ""
     text = f"{rest}To go on:\n  {_command(run.folder, run.experiment, settings, amount)}"
     if run.mode == CONFIRMATORY:  # No other run can be closed.
         text += "\nOr end the run at the worlds that are complete:\n"
-        text += f"  luckproof amend {run.experiment.protocol.name} --reason TEXT --close"
+        text += f"  luckproof amend {run.name} --reason TEXT --close"
     return text
 
 
@@ -170,16 +174,6 @@ def _kept(folder: Path) -> _Agreement | None:
     if not path.exists():
         return None
     return read_stored(path, _Agreement, str(path), way_out="Delete it, and give the run's budget again.")
-
-
-def _in_words(agreement: _Agreement) -> str:
-    if agreement.cap == math.inf:
-        return "The budget is unlimited."
-    return f"The budget is ${agreement.cap:g}{', by default' if agreement.budget_usd is None else ''}."
-
-
-def _likely(cost: OpenCost) -> str:
-    return dollars([Span(cost.low, cost.high)])
 
 
 def _fitting(usd: float) -> str:

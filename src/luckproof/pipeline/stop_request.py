@@ -14,7 +14,7 @@ from luckproof.protocol.files import is_locked, locked, write_atomically
 
 
 class InterruptedRunError(UnfinishedError):
-    pass
+    """A job was told to stop."""
 
 
 def interruption() -> InterruptedRunError:
@@ -23,7 +23,7 @@ def interruption() -> InterruptedRunError:
 
 @contextmanager
 def turn_at(folder: Path) -> Iterator[None]:
-    """Snakemake deletes a step's outputs before it makes them, so no other command may be reading them."""
+    """Has a run's folder alone. Snakemake deletes a step's outputs, which no other command may be reading."""
     path = folder / "work/run.lock"
     if is_locked(path):
         print(f"Another command is running {folder}. Waiting for it to end.", file=sys.stderr, flush=True)
@@ -32,9 +32,9 @@ def turn_at(folder: Path) -> Iterator[None]:
 
 
 class Signals:
-    """Calls in flight are paid for, so the first signal waits for them. A second one does not.
+    """The signals that stop all jobs in one event loop, which has only one handler for each.
 
-    An event loop has one handler for a signal, so all the jobs in it share one of these.
+    Calls in flight are paid for, so the first signal waits for them. A second one does not.
     """
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ class Signals:
 
 
 class StopRequest:
-    """Snakemake does not pass SIGTERM on, and waits for its jobs. A file tells them, on any machine."""
+    """A file that tells a run's jobs to stop, on any machine. Snakemake does not pass SIGTERM on."""
 
     def __init__(self, run_folder: Path) -> None:
         self._path = run_folder / "work/stop"

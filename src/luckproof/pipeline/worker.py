@@ -32,13 +32,13 @@ from luckproof.records.journal import JournalWriter
 from luckproof.records.progress_notes import require_whole
 from luckproof.records.registration.gate import require_open
 from luckproof.records.registration.manifest import read_manifests
-from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import RunJournals, fix_shards, journal_path
 
 T = TypeVar("T")
 _Visit = tuple[Player, int]
 """An endpoint in a world."""
 _LOCK_RETRY_S = 0.2
+_AGAIN = "Run the same command again."
 _STATE_AFTER: dict[type, str] = {PausedError: "paused", InterruptedRunError: "interrupted"}
 
 
@@ -69,7 +69,7 @@ async def _do_job(root: Path, run: Run, job: Job, settings: Settings, signals: S
     settings = with_kept_prices(run.folder, run.experiment, settings)
     shards = fix_shards(run.folder, settings.shards)
     if not 0 <= job.shard < shards:
-        raise InputError(f"This run has {shards} shard(s), numbered from 0. Run the same command again.")
+        raise InputError(f"This run has {shards} shard(s), numbered from 0.", way_out=_AGAIN)
     assignment = Assignment(root, run, job, settings, shards, signals)
 
     with ExitStack() as opened:
@@ -78,7 +78,7 @@ async def _do_job(root: Path, run: Run, job: Job, settings: Settings, signals: S
         seats = [Seat(assignment, e, journal, budget) for e, journal in zip(endpoints, journals, strict=True)]
         with locked(run.folder / "work/freeze.lock"):  # An amendment holds this until it is written.
             if read_manifests(run.folder)[-1].hash != run.manifests[-1].hash:
-                raise UnfinishedError("The run was amended just now. Run the same command again.")
+                raise UnfinishedError("The run was amended just now.", way_out=_AGAIN)
         await _Worker(assignment, seats, budget).work()
 
 
@@ -87,7 +87,7 @@ async def _take_journal(assignment: Assignment, endpoint: str) -> JournalWriter:
     run, job = assignment.run, assignment.job
     path = journal_path(run.folder, job.stage, endpoint, job.shard)
     require_whole(path)
-    if not path.exists() and is_sealed(run.folder, run.manifests):
+    if not path.exists() and run.is_sealed:
         raise RecordError(f"{path} is gone from this finished run. Restore it from a copy.")
     header = {"stage": job.stage, "endpoint": endpoint, "shard": job.shard, "manifest": run.manifests[0].hash}
     tries = 0
@@ -135,7 +135,7 @@ class _Worker:
         try:
             for seat in self._seats:
                 if seat.journal.tally.open_batches:  # They are paid for, whatever the settings are by now.
-                    await self._blaming(seat, seat.open_batcher())
+                    await self._blaming(seat, seat.opened_batcher)
             unfinished = await self._play_out(self._visits())
             if any(seat.held_back for seat in self._seats):
                 for seat in self._seats:
@@ -165,10 +165,10 @@ class _Worker:
 
     async def _play_out(self, visits: list[_Visit]) -> list[_Visit]:
         """Returns the unfinished visits. Live calls take one pass over the worlds, and batches several."""
-        while True:
+        visits = await self._play_once(visits)
+        while await self._wait_for_batches():
             visits = await self._play_once(visits)
-            if not await self._wait_for_batches():
-                return visits
+        return visits
 
     async def _play_once(self, visits: list[_Visit]) -> list[_Visit]:
         """Each lane plays one world at a time, and then takes the next that is waiting."""
@@ -193,13 +193,12 @@ class _Worker:
             return await self._blaming(seat, seat.call(key, request))
 
         # The call was another job's to make.
-        if key.endpoint in run.withdrawn:
-            return unanswered(key, run.withdrawn)
-        if job.cancels:
-            raise OpenCallError
-        if self._journals.history(key).used_up or self._journals.incomplete_batch(key):
-            self._blamed.failed.add(key)
-            raise OpenCallError
+        if key.endpoint not in run.withdrawn:
+            if job.cancels:
+                raise OpenCallError
+            if self._journals.history(key).used_up or self._journals.incomplete_batch(key):
+                self._blamed.failed.add(key)
+                raise OpenCallError
         return unanswered(key, run.withdrawn)
 
     async def _wait_for_batches(self) -> bool:
@@ -230,7 +229,7 @@ class _Worker:
             return error
         await self._note("running")  # The forecast of the rest reads these notes.
         root, settings = self._assignment.root, self._assignment.settings
-        # In a thread, since a forecast runs an event loop of its own.
+        # In a thread, since other jobs in this process may have calls in flight.
         advice = await asyncio.to_thread(ways_on, root, self._run, settings, self._budget.needed_usd)
         histories = [history for seat in self._seats for history in seat.journal.histories.values()]
         if ages_s := [age for history in histories for age in history.cut_after_s]:

@@ -13,6 +13,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +68,14 @@ class Workflow:
             self._settings = load_settings(self._root, config)
             self._experiment = experiment_or_ways_on(self._root, self._settings.protocol)
         announce(self._experiment.protocol, "--config protocol=NAME")
-        self._experiments = {CONFIRMATORY: self._experiment}
+        # Each is asked once. The next pilot's folder is another as soon as this one is finished.
+        self._folder_of = cache(partial(run_folder, self._root, self._experiment))
+        self._loaded = cache(partial(working_experiment, self._root, self._settings.protocol))
         self._config = json.dumps(dict(config))
         self._watch: Watch | None = None
         self._turn = ExitStack()
         self._mode: str | None = None
         self._affordable: set[str] = set()
-        self._folders: dict[str, Path] = {}
         self.fixed_tables = tuple(table.name for table in self._experiment.design.fixed_tables)
         self.stages = self._experiment.design.stages
         self.folder = f"records/{self._settings.protocol}/{{run}}"
@@ -163,12 +165,6 @@ class Workflow:
                 withdrawn = open_run(folder).withdrawn if is_frozen(folder) else ()
                 show_unfinished(endpoint_statuses(folder, self._in_mode(self._mode), withdrawn))
 
-    def _folder_of(self, mode: str) -> Path:
-        """Asked once, since the next pilot's folder is another as soon as this one is finished."""
-        if mode not in self._folders:
-            self._folders[mode] = run_folder(self._root, self._experiment, mode)
-        return self._folders[mode]
-
     def _shards(self, run: str) -> int:
         return fixed_shards(Path(self.folder.format(run=run))) or self._settings.shards
 
@@ -176,9 +172,7 @@ class Workflow:
         return self.marker(f"{job.stage}/{job.endpoint}.{job.shard}")
 
     def _in_mode(self, mode: str) -> Experiment:
-        if mode not in self._experiments:
-            self._experiments[mode] = working_experiment(self._root, self._settings.protocol, mode)
-        return self._experiments[mode]
+        return self._experiment if mode == CONFIRMATORY else self._loaded(mode)
 
     def _check(self, mode: str, dry_run: bool) -> None:
         folder = self._folder_of(mode)

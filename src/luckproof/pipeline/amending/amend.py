@@ -1,55 +1,48 @@
 """Record a change to a frozen study as a new manifest, linked to the last. Nothing is overwritten."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from luckproof.endpoints.batch.collecting import abandon_batch
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.errors import InputError, UnfinishedError
-from luckproof.pipeline.amending.registered import carried_on, counts_to_keep
 from luckproof.pipeline.amending.differences import forewarning
-from luckproof.pipeline.amending.registered import active_in, editions_that_count, replaced_judges
-from luckproof.pipeline.checks.asked_stages import require_busy_judges, stages_of
+from luckproof.pipeline.amending.registered import (
+    active_in,
+    carried_on,
+    counts_to_keep,
+    editions_that_count,
+    replaced_judges,
+)
 from luckproof.pipeline.checks.panel import check_params, reader_after_amendment
-from luckproof.pipeline.checks.planned_cells import bad_row, require_planned_cells
+from luckproof.pipeline.checks.planned_cells import bad_row, require_busy_judges, require_planned_cells
 from luckproof.pipeline.experiment import (
     CONFIRMATORY,
     Experiment,
     closed_at,
-    frozen_experiment,
     working_experiment,
 )
 from luckproof.pipeline.runs.replay import ChangedRequestError, Replay
 from luckproof.pipeline.runs.run import Run, method_fields, open_run
 from luckproof.protocol.addresses import is_private, set_addresses_aside
-from luckproof.protocol.calls import Json
-from luckproof.protocol.protocols import Endpoint, Protocol, protocol_path
-from luckproof.protocol.settings import Settings
-from luckproof.records.registration.manifest import changed_paths, is_frozen, registration_number
-from luckproof.records.registration.seal import is_sealed, require_sealed_heads, seal_path
-from luckproof.records.registration.stamping import stamp_manifests
-from luckproof.records.run_journals import RunJournals, journal_paths
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-
-from luckproof.endpoints.batch.collecting import abandon_batch
-from luckproof.errors import InputError, UnfinishedError
-from luckproof.pipeline.experiment import CONFIRMATORY
-from luckproof.pipeline.runs.run import Run, open_run
 from luckproof.protocol.calls import Json, Key
 from luckproof.protocol.files import is_locked, locked
+from luckproof.protocol.protocols import Endpoint, Protocol, protocol_path
 from luckproof.protocol.secrets import refuse_secrets
+from luckproof.protocol.settings import Settings
 from luckproof.records.progress_notes import noted_journals, require_whole
 from luckproof.records.registration.manifest import (
     DIFF,
-    Manifest,
     changed_paths,
     diff_text,
     is_frozen,
     manifest_folder,
     write_manifest,
 )
+from luckproof.records.registration.seal import require_sealed_heads, seal_path
+from luckproof.records.registration.stamping import stamp_manifests
 from luckproof.records.run_journals import RunJournals, journal_paths
 
 _UNAMENDABLE = ("study", "seed", "timestamp")
@@ -91,6 +84,7 @@ def amend(
     if not dry_run:
         stamp_manifests(folder, run.manifests, run.policy, settings)
     return run
+
 
 def give_up_unregistered(
     folder: Path, reason: str, endpoints: Sequence[str], say: Callable[[str], None], dry_run: bool
@@ -137,7 +131,9 @@ def _write_amendment(
     counts = carried_on(old, new)
     if change.close is not None:
         if not journals.tally().answered:
-            raise InputError("no reply has come yet.", "--close", "Lower `worlds.count` instead, and amend that.")
+            raise InputError(
+                "no reply has come yet.", "--close", "Lower `worlds.count` instead, and amend that."
+            )
         counts = counts_to_keep(amended, change.close, counts)
     active = active_in(amended)
     weights = last.fields.get("weights", {})
@@ -153,7 +149,9 @@ def _write_amendment(
         way_out = "Edit its files first, or --withdraw."
         raise InputError(f"Nothing in `{name}` or in the code has changed.", way_out=way_out)
 
-    if run.is_sealed:  # An amendment lifts the seal, and must not be a way to make lost calls again unnoticed.
+    if (
+        run.is_sealed
+    ):  # An amendment lifts the seal, and must not be a way to make lost calls again unnoticed.
         require_sealed_heads(seal_path(run.folder, len(run.manifests) - 1), last, journals.heads())
     require_busy_judges(new, [*withdrawn, *(id_ for ids in judges.values() for id_ in ids)])
     _require_same_requests(old, replace(amended, withdrawn=(), unfinished=True), weights, fields["weights"])
@@ -201,8 +199,6 @@ def _replaced_judges(
     return judges
 
 
-
-
 def _require_collected_batches(new: Experiment, ending: Sequence[str] | None, journals: RunJournals) -> None:
     """Refuses while an endpoint whose calls end has an open batch. `ending` is None where all end.
 
@@ -213,7 +209,7 @@ def _require_collected_batches(new: Experiment, ending: Sequence[str] | None, jo
         if waiting := journals.tally(endpoint).open_batches:
             raise UnfinishedError(
                 f"`{endpoint}` has an open batch, {waiting[0]}, which is paid for. Nothing was recorded.",
-                way_out=f"First keep what is finished of it: luckproof batches {name} --cancel {endpoint}"
+                way_out=f"First keep what is finished of it: luckproof batches {name} --cancel {endpoint}",
             )
 
 
@@ -224,8 +220,6 @@ def _method_fields(root: Path, experiment: Experiment, active: Sequence[Endpoint
     resting = {e.id for e in experiment.protocol.endpoints if e not in active}
     carried = {id_: digest for id_, digest in weights.items() if id_ in resting}
     return {**fields, "weights": {**carried, **fields["weights"]}}
-
-
 
 
 def _require_same_requests(old: Experiment, amended: Replay, old_weights: Json, new_weights: Json) -> None:
@@ -259,7 +253,7 @@ def _refuse_replacement(old: Experiment, amended: Replay) -> None:
                     way_out="Undo the change, and then:\n"
                     f"  count what it has not answered as missing: {command} --withdraw {id_}\n"
                     f"  or keep only the worlds that are complete: {command} --close\n"
-                    f"  or put the other model in a new study:     luckproof new NAME --from {name}"
+                    f"  or put the other model in a new study:     luckproof new NAME --from {name}",
                 ) from None
 
 
@@ -317,10 +311,6 @@ def _record(run: Run, journals: RunJournals, reason: str, files: Mapping[str, st
     write_manifest(manifest_folder(run.folder, len(run.manifests)), fields | linked, files, documents)
 
 
-
-
-
-
 def _calls_to_give_up(run: Run, journals: RunJournals, ids: Iterable[str], reason: str) -> dict[str, str]:
     """These endpoints' open calls that have used up their retries, each with a line for the user."""
     closing, closed = {}, set(run.given_up)
@@ -338,7 +328,3 @@ def _calls_to_give_up(run: Run, journals: RunJournals, ids: Iterable[str], reaso
             fault = journals.last_fault(Key.parse(call))
             closing[call] = f"Gives up {call}, which will be missing. Its last fault: {fault}"
     return closing
-
-
-
-

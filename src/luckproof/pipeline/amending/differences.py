@@ -5,22 +5,15 @@ Plans are compared as they were read, not as they were typed.
 
 import dataclasses
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from luckproof.analysis.plan.terms import Measure, Part, Plan
 from luckproof.designs.design import FactorialDesign
 from luckproof.designs.worlds import Worlds
 from luckproof.endpoints.hosted.reader_versions import READER
-from luckproof.pipeline.experiment import Experiment
-from luckproof.protocol.materials import BUILT, EXCERPT
-from luckproof.protocol.protocols import Endpoint, protocol_path
-from itertools import pairwise
-from luckproof.report.facts import Amendment
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-
 from luckproof.pipeline.amending.registered import (
     active_in,
     as_carried_out,
@@ -32,8 +25,11 @@ from luckproof.pipeline.experiment import Experiment, closed_at
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.calls import Key
+from luckproof.protocol.materials import BUILT, EXCERPT
+from luckproof.protocol.protocols import protocol_path
 from luckproof.records.registration.manifest import newly_given_up, registration_number
 from luckproof.records.run_journals import RunJournals
+from luckproof.report.facts import Amendment
 from luckproof.report.numbers import counted
 
 PRESENTATION = ("answer_each_endpoint", "published", "figures", "browser")
@@ -92,20 +88,20 @@ def departures(registration: Experiment, carried_out: Replay) -> list[str]:
     return lines
 
 
-
-
-
-
 def amendments_of(run: Run, journals: RunJournals) -> list[Amendment]:
     if len(run.manifests) == 1:
         return []
     amendments = []
-    for number, effects in enumerate(_effects(editions_of(run, journals), registration_number(run.manifests)), 1):
+    for number, effects in enumerate(
+        _effects(editions_of(run, journals), registration_number(run.manifests)), 1
+    ):
         closed = Counter(Key.parse(call).endpoint for call in newly_given_up(run.manifests, number))
         given_up = [f"gives up {counted(count, 'call')} of {id_}" for id_, count in closed.items()]
         fields = run.manifests[number].fields
         made = fields["created"], fields["reason"], fields["replies_seen"]
-        amendments.append(Amendment(number, *made, fields["changed"], fields["withdrawn"], given_up + effects))
+        amendments.append(
+            Amendment(number, *made, fields["changed"], fields["withdrawn"], given_up + effects)
+        )
     return amendments
 
 
@@ -220,8 +216,6 @@ def _sample_differences(before: Experiment, after: Experiment) -> Iterator[str]:
             yield f"{closing}{verb} the worlds of {', '.join(ids)} from {was:,} to {now:,}"
 
 
-
-
 def _key_differences(before: Experiment, after: Experiment) -> Iterator[str]:
     old, new = (_keys(experiment) for experiment in (before, after))
     for key in {**old, **new}:
@@ -273,8 +267,6 @@ def _tables(*experiments: Experiment) -> list[Worlds]:
     """The worlds of both, where both come from a table."""
     worlds = [one.design.script.worlds for one in experiments if isinstance(one.design, FactorialDesign)]
     return worlds if len(worlds) == len(experiments) and all(one.source for one in worlds) else []
-
-
 
 
 def _table_differences(before: Worlds, after: Worlds) -> Iterator[str]:

@@ -6,31 +6,20 @@ judge takes over from one that has no result; or the run is closed early. Each e
 worlds of its seeded order, so that no reply picks them.
 """
 
-from itertools import product
-from luckproof.records.registration.manifest import registration_number
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product, takewhile
 
 from luckproof.analysis.results import Results
-from luckproof.errors import RecordError
-from luckproof.pipeline.experiment import Experiment, frozen_experiment, with_judge, with_panel
+from luckproof.errors import InputError, RecordError
+from luckproof.pipeline.experiment import Experiment, closed_at, with_judge, with_panel
 from luckproof.pipeline.runs.counterfactuals import quick_results
 from luckproof.pipeline.runs.replay import Replay, Tables
 from luckproof.pipeline.runs.run import Run
-from luckproof.protocol.calls import Key, Reply, Request
-from luckproof.protocol.protocols import POOLED, Endpoint
-from luckproof.records.run_journals import RunJournals, journal_paths
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from itertools import takewhile
-
-from luckproof.errors import InputError
-from luckproof.pipeline.experiment import Experiment, closed_at
-from luckproof.pipeline.runs.replay import Replay
 from luckproof.protocol.calls import Key
-from luckproof.protocol.protocols import Endpoint
+from luckproof.protocol.protocols import POOLED, Endpoint
+from luckproof.records.registration.manifest import registration_number
+from luckproof.records.run_journals import RunJournals
 
 Place = tuple[str, int]
 """An endpoint that is studied, and a world."""
@@ -61,20 +50,6 @@ class Analysis:
         is_alike = experiment.methods == old.methods and experiment.tables == old.tables
         tables = self.tables if is_alike else replay.tables()
         return replace(self, replay=replay, tables=tables)
-
-
-
-
-
-
-
-
-
-
-
-
-
-
 
 
 def editions_of(run: Run, journals: RunJournals | None = None) -> list[Replay]:
@@ -110,8 +85,6 @@ def registered_experiment(editions: Sequence[Replay], with_replacements: bool = 
     return with_panel(registration, panel)
 
 
-
-
 def as_carried_out(editions: Sequence[Replay], registered: Experiment, as_today: bool = False) -> Replay:
     """The registered study with any judge that took over, and on the worlds of a run that was closed.
 
@@ -131,10 +104,6 @@ def as_carried_out(editions: Sequence[Replay], registered: Experiment, as_today:
     experiment = replay.experiment
     unfinished = _places_of(experiment, replay.open_calls()) - _kept_places(experiments[-1])
     return replace(replay, experiment=closed_at(experiment, _up_to_the_first(experiment, unfinished)))
-
-
-
-
 
 
 def replacements(editions: Sequence[Replay]) -> dict[str, Endpoint]:
@@ -170,8 +139,6 @@ def _has_open_calls(edition: Replay, endpoint: Endpoint, given_up: set[str]) -> 
     return False
 
 
-
-
 def replaced_judges(editions: Sequence[Experiment]) -> dict[str, list[str]]:
     """By stage, the judges that it had in the earlier of these, and has not in the last."""
     earlier = [_judges(edition) for edition in editions]
@@ -190,7 +157,11 @@ def _with_later_judges(replay: Replay, editions: Sequence[Experiment], keeps_fir
     for before, after in pairwise(editions):
         for stage, old in _judges(replay.experiment).items():
             new = _judges(after).get(stage, old)
-            if new == old or _has_finished(replay, stage, before) or (keeps_first and _has_result(replay, old)):
+            if (
+                new == old
+                or _has_finished(replay, stage, before)
+                or (keeps_first and _has_result(replay, old))
+            ):
                 continue
             judge = next(e for e in reversed(editions) if new in _judges(e).values()).protocol.endpoint(new)
             replay = replace(replay, experiment=with_judge(replay.experiment, stage, judge))
@@ -257,8 +228,6 @@ def carried_on(old: Experiment, new: Experiment) -> dict[str, int]:
     return kept
 
 
-
-
 def _kept_places(experiment: Experiment) -> set[Place]:
     return {(e.id, world) for e in experiment.protocol.subjects for world in experiment.design.worlds_of(e)}
 
@@ -289,10 +258,6 @@ def _up_to_the_first(experiment: Experiment, unfinished: Collection[Place]) -> d
     return {id_: count for id_, count in counts.items() if count < len(orders[id_])}
 
 
-
-
-
-
 def _nothing_is_complete(replay: Replay, open_calls: Collection[Key], real: list[Endpoint]) -> InputError:
     experiment = replay.experiment
     first = experiment.design.stages[0].name
@@ -307,5 +272,5 @@ def _nothing_is_complete(replay: Replay, open_calls: Collection[Key], real: list
         "--close",
         "The ways on:\n"
         f"  keep some worlds, and pay to finish only those:  {command} --close {count or 2}\n"
-        f"  pay nothing more, and count the rest as missing: {command} {withdrawals}"
+        f"  pay nothing more, and count the rest as missing: {command} {withdrawals}",
     )

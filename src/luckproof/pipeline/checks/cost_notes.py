@@ -49,11 +49,10 @@ def guess_notes(root: Path, forecasts: list[Forecast], settings: Settings) -> It
     sessions = [(f.endpoint.id, stage, tally) for f in forecasts for stage, tally in f.sessions]
     yield from (session_sentence(endpoint, stage, tally) for endpoint, stage, tally in sessions if tally)
     if any(not tally for _, _, tally in sessions):
+        (few, many), (short, long) = SESSION_CALLS, SESSION_PROMPT_TOKENS
         yield (
             "Each run of a command counts as one call here. Where no pilot has measured it, it is taken "
-            "to make {} to {} model calls, each of {:,} to {:,} input tokens.".format(
-                *SESSION_CALLS, *SESSION_PROMPT_TOKENS
-            )
+            f"to make {few} to {many} model calls, each of {short:,} to {long:,} input tokens."
         )
     if any(f.live and f.live.high for f in guessed):
         pilot = forecast(root, working_experiment(root, settings.protocol, PILOT), settings)
@@ -126,7 +125,7 @@ def waiting_notes(experiment: Experiment, forecasts: list[Forecast]) -> Iterator
 
 def batch_notes(experiment: Experiment, settings: Settings) -> Iterator[str]:
     stages = experiment.design.stages
-    for endpoint in (e for e in experiment.protocol.endpoints if is_batched(e, settings)):
+    for endpoint in (e for e in experiment.hosted if is_batched(e, settings)):
         rounds = {stage.name: _rounds_of(experiment, endpoint, stage) for stage in stages}
         waits = sum(count + 1 for count in rounds.values() if count)  # Each stage starts with a small batch.
         hours = OFFERS[provider_of(endpoint)].hours

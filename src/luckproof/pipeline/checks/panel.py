@@ -1,4 +1,4 @@
-"""Checks on a panel that need no call: keys, parameters, and the settings that name endpoints."""
+"""Checks on a panel that need no call: keys, parameters, and whether a stranger's protocol is trusted."""
 
 import asyncio
 import json
@@ -7,17 +7,19 @@ from dataclasses import replace
 from functools import partial
 
 from luckproof.designs.design import FactorialDesign
-from luckproof.designs.study import Stage
+from luckproof.designs.study import Stage, requests_of
 from luckproof.endpoints.hosted.access import access_arguments
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.endpoints.local.model_files import require_local_extra, sampling_params
-from luckproof.errors import InputError
-from luckproof.pipeline.checks.asked_stages import as_sent, sample_requests, stages_of
-from luckproof.pipeline.checks.trust import require_trusted
-from luckproof.pipeline.experiment import Experiment
+from luckproof.errors import InputError, WayOut
+from luckproof.pipeline.experiment import Experiment, as_sent
+from luckproof.protocol.calls import Request, user
 from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import CONFIG_FILE, Settings
 from luckproof.protocol.validation import did_you_mean
+
+_SAMPLED_WORLDS = 2
+_MOST_SAMPLES = 8
 
 
 def check_access(experiment: Experiment, settings: Settings, calling: Collection[str]) -> None:
@@ -45,8 +47,8 @@ def reader_after_amendment(experiment: Experiment) -> int:
     current = experiment.methods[READER.name]
     if current != READER.newest:
         try:
-            for endpoint in (e for e in experiment.protocol.endpoints if e.kind == "hosted"):
-                for stage in stages_of(experiment, endpoint):
+            for endpoint in experiment.hosted:
+                for stage in experiment.stages_of(endpoint):
                     _check_exact_requests(experiment, endpoint, stage)
         except InputError:
             return current
@@ -64,6 +66,21 @@ def misnamed_endpoints(experiment: Experiment, settings: Settings) -> list[str]:
     ]
 
 
+def sample_requests(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> list[Request]:
+    """Tools and schemas come from the first worlds. Those of later worlds are checked as they go out."""
+    samples = {}
+    if stage.tools or stage.schema:
+        design = experiment.design
+        host = experiment.protocol.subjects[0] if endpoint.only_judges else endpoint
+        if stage.by:
+            host = experiment.protocol.endpoint(stage.by)
+        worlds = design.worlds_of(host)[:_SAMPLED_WORLDS]
+        for key, request in requests_of(design, host, worlds, lambda _: "A reply.").items():
+            if (key.stage, key.endpoint) == (stage.name, endpoint.id):
+                samples[repr((request.tools, request.past_tools, request.schema))] = request
+    return list(samples.values())[:_MOST_SAMPLES] or [Request((user("?"),))]
+
+
 def _check_access(experiment: Experiment, endpoint: Endpoint) -> None:
     where = experiment.protocol.where(endpoint)
     if endpoint.kind != "simulated":
@@ -77,7 +94,7 @@ def _check_access(experiment: Experiment, endpoint: Endpoint) -> None:
 def _check_commands(experiment: Experiment, endpoint: Endpoint) -> None:
     """Each program is found, and has its sandbox. None is run."""
     design = experiment.design
-    asked = {stage.name for stage in stages_of(experiment, endpoint) if stage.has_command}
+    asked = {stage.name for stage in experiment.stages_of(endpoint) if stage.has_command}
     if not (asked and isinstance(design, FactorialDesign)):
         return
     from luckproof.endpoints.sessions.commands import programs_of
@@ -91,21 +108,16 @@ def _check_commands(experiment: Experiment, endpoint: Endpoint) -> None:
 def _check_params(experiment: Experiment, endpoint: Endpoint) -> None:
     _check_scoring(experiment, endpoint)
     where = experiment.protocol.where(endpoint)
-    for stage in stages_of(experiment, endpoint):
+    for stage in experiment.stages_of(endpoint):
         if endpoint.kind == "local":
-            _refuse_structure(experiment, endpoint, stage)
-            _refuse_other_loading(endpoint, stage, where)
+            _check_local(experiment, endpoint, stage)
         _check_as_sent(experiment, endpoint, stage)
         if endpoint.kind == "hosted" and READER.at(experiment.methods).exact_requests:
             _check_exact_requests(experiment, endpoint, stage)
-        if endpoint.model.startswith("ollama_chat/") and any(
-            "num_ctx" not in sent.params for sent in as_sent(endpoint, stage)
-        ):
-            raise InputError(
-                "Ollama's context is small by default, and it cuts a longer prompt without an error. Set "
-                "`num_ctx` under `params` to hold your longest prompt and its reply, such as 32768.",
-                where,
-            )
+        has_context = all("num_ctx" in sent.params for sent in as_sent(endpoint, stage))
+        if endpoint.model.startswith("ollama_chat/") and not has_context:
+            cause = "Ollama's context is small by default, and it cuts a longer prompt without an error."
+            raise InputError(cause, where, WayOut.SET_CONTEXT)
 
 
 def _check_as_sent(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> None:
@@ -125,18 +137,8 @@ def _check_as_sent(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> 
                 raise
             position = [other.name for other in experiment.design.stages].index(stage.name)
             place = experiment.protocol.document.where("stages", position, "params")
-            raise InputError(
-                f"{error} The stage sets {json.dumps(of_cell)} in some cells ({place})."
-            ) from None
-
-
-def _refuse_other_loading(endpoint: Endpoint, stage: Stage, where: str) -> None:
-    if fixed := {name for params in stage.params() for name in params} & {"precision", "chat_template"}:
-        raise InputError(
-            f"{endpoint.model} is loaded once for the stage `{stage.name}`, so its `params` cannot "
-            f"set `{min(fixed)}`. Put that under the endpoint's `stage_params`.",
-            where,
-        )
+            note = f"The stage sets {json.dumps(of_cell)} in some cells ({place})."
+            raise InputError(f"{error} {note}") from None
 
 
 def _check_exact_requests(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> None:
@@ -146,33 +148,41 @@ def _check_exact_requests(experiment: Experiment, endpoint: Endpoint, stage: Sta
         asyncio.run(check_exact_request(endpoint, stage.name, request, experiment.protocol.where(endpoint)))
 
 
-def _refuse_structure(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> None:
+def _check_local(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> None:
+    """Refuses what a local/ model cannot do."""
     requests = sample_requests(experiment, endpoint, stage) if stage.schema else []
     fields = (field for request in requests for field in request.schema.get("properties", {}).values())
     if stage.tools or any(f["type"] not in ("string", "boolean") and "enum" not in f for f in fields):
         need = "offers native tools" if stage.tools else "enforces a JSON schema with a list or a free number"
         raise InputError(
-            f"the stage `{stage.name}` {need}, which a "
-            "local/ model cannot do. Serve the model with vLLM or llama.cpp, and name it hosted_vllm/NAME.",
+            f"the stage `{stage.name}` {need}, which a local/ model cannot do.",
             experiment.protocol.where(endpoint, "model"),
+            "Serve the model with vLLM or llama.cpp, and name it hosted_vllm/NAME.",
+        )
+    if fixed := {name for params in stage.params() for name in params} & {"precision", "chat_template"}:
+        raise InputError(
+            f"{endpoint.model} is loaded once for the stage `{stage.name}`, so its `params` cannot set "
+            f"`{min(fixed)}`.",
+            experiment.protocol.where(endpoint),
+            "Put that under the endpoint's `stage_params`.",
         )
 
 
 def _check_scoring(experiment: Experiment, endpoint: Endpoint) -> None:
     protocol = experiment.protocol
-    for stage, way_out in ((s.name, s.scores) for s in stages_of(experiment, endpoint) if s.scores):
+    for stage, way_out in ((s.name, s.scores) for s in experiment.stages_of(endpoint) if s.scores):
         need = f"this study's stage `{stage}` needs log-probabilities"
         if not endpoint.sees_tokens:
             raise InputError(
-                f"{need}, and {endpoint.model} cannot score a text. "
-                f"Use a local/ model or a vLLM server (hosted_vllm/), or turn scoring off ({way_out}).",
+                f"{need}, and {endpoint.model} cannot score a text.",
                 protocol.where(endpoint, "model"),
+                f"Use a local/ model or a vLLM server (hosted_vllm/), or turn scoring off ({way_out}).",
             )
         if endpoint.kind == "local" and endpoint.params_in(stage).get("precision") == "bfloat16":
             where = protocol.where(endpoint, "params", "precision")
             if "precision" in endpoint.stage_params.get(stage, {}):
                 where = protocol.where(endpoint, "stage_params", stage, "precision")
-            raise InputError(f"{need}, which bfloat16 distorts. Use float32 in that stage.", where)
+            raise InputError(f"{need}, which bfloat16 distorts.", where, "Use float32 in that stage.")
 
 
 def _raise_together(checks: Iterable[Callable[[], None]]) -> None:
@@ -184,3 +194,26 @@ def _raise_together(checks: Iterable[Callable[[], None]]) -> None:
             problems += error.problems
     if problems:
         raise InputError.of(problems)
+
+
+def require_trusted(experiment: Experiment) -> None:
+    """A replication runs no code, and uses no address, from its record until its user says so."""
+    is_trusted = experiment.protocol.keys.get("replicates", {}).get("trusted", True)
+    if not is_trusted and (reaches := outside_reach(experiment)):
+        raise InputError(
+            f"this protocol comes from a record, and {reaches[0]}. Nothing was run.",
+            experiment.protocol.document.where("replicates", "trusted"),
+            "Read it, and if you trust it, set this key to true.",
+        )
+
+
+def outside_reach(experiment: Experiment) -> list[str]:
+    """The ways in which a protocol's author could run code here, or choose where a key is sent."""
+    stages, endpoints = experiment.design.stages, experiment.protocol.endpoints
+    found = [f"its stage `{stage.name}` calls a Python `function`" for stage in stages if stage.has_function]
+    found += [f"its stage `{stage.name}` runs a `command`" for stage in stages if stage.has_command]
+    # LiteLLM takes an address from a model's name on some routes, and from parameters on others.
+    settings = {f"endpoint `{e.id}`": [e.model, e.params, e.stage_params] for e in endpoints}
+    settings |= {f"stage `{stage.name}`": list(stage.params()) for stage in stages}
+    addressed = (owner for owner, values in settings.items() if "://" in json.dumps(values))
+    return [*found, *(f"its {owner} has an address in its model or parameters" for owner in addressed)]

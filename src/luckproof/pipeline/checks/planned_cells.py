@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from luckproof.analysis.plan.terms import Across, Cell, Contrast, Measure, Part, Plan, spelled
+from luckproof.analysis.plan.terms import Cell, Contrast, Measure, Part, Plan, spelled
 from luckproof.designs.design import FactorialDesign
 from luckproof.designs.study import Design
-from luckproof.errors import InputError
+from luckproof.errors import InputError, Place, place_under
 from luckproof.pipeline.experiment import Experiment
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Json, Key, Reply, Request
@@ -16,7 +16,15 @@ from luckproof.protocol.validation import did_you_mean
 
 _MOST_WORLDS_TRIED = 256
 """Some cells arise only in some worlds. The search ends with the first worlds that show them all."""
-_MOST_KINDS_OF_WORLD = 200
+_MOST_KINDS = 200
+
+
+def require_playable(experiment: Experiment, retired: Collection[str] = ()) -> None:
+    """The plan's cells are run, every row can be filled in, and each judge but the `retired` has work."""
+    require_planned_cells(experiment.design, experiment.protocol.endpoints, experiment.plan)
+    if error := bad_row(experiment):
+        raise error
+    require_busy_judges(experiment, retired)
 
 
 def bad_row(experiment: Experiment) -> InputError | None:
@@ -29,9 +37,12 @@ def bad_row(experiment: Experiment) -> InputError | None:
     return None
 
 
-def require_good_rows(experiment: Experiment) -> None:
-    if error := bad_row(experiment):
-        raise error
+def require_busy_judges(experiment: Experiment, retired: Collection[str] = ()) -> None:
+    for endpoint in experiment.protocol.endpoints:
+        if endpoint.only_judges and endpoint.id not in (*experiment.answering_for_others, *retired):
+            where = experiment.protocol.where(endpoint, "only_judges")
+            way_out = "Put that in the stage that it is to judge, or remove this key."
+            raise InputError(f"no stage has `by: {endpoint.id}`.", where, way_out)
 
 
 def require_planned_cells(design: Design, endpoints: Sequence[Endpoint], plan: Plan) -> None:
@@ -49,9 +60,8 @@ def require_planned_cells(design: Design, endpoints: Sequence[Endpoint], plan: P
             rows = table.rows()
             for contrast in split:
                 _check_splits(contrast, rows)
-                across = contrast.across
-                if across and across.column not in contrast.measure.drawn and contrast in plan.headline:
-                    _check_sides(contrast, across, rows, _worlds_taken(design, endpoints, contrast))
+                if contrast in plan.headline:
+                    _check_sides(design, endpoints, contrast, rows)
 
 
 def _check_cells(design: Design, endpoints: Sequence[Endpoint], plan: Plan) -> None:
@@ -62,16 +72,18 @@ def _check_cells(design: Design, endpoints: Sequence[Endpoint], plan: Plan) -> N
         # The first world also shows whether each measure's factors tell its rows apart.
         measures = plan.measures if number == 0 else [contrast.measure for contrast in waiting]
         tables = asyncio.run(_rows(design, endpoints, world, {measure.table for measure in measures}))
-        sets = {
-            measure.name: _sets(measure, tables.get(measure.table, ()), plan.path) for measure in measures
-        }
+        sets = {m.name: _sets(m, tables.get(m.table, ()), plan.path) for m in measures}
         for name, found in sets.items():
             seen[name].update(*found)
         waiting = [c for c in waiting if not _is_filled(c, sets[c.measure.name])]
         if not waiting:
-            break
+            return
     if waiting:
         raise _lacking(waiting[0], seen[waiting[0].measure.name])
+
+
+def _is_filled(contrast: Contrast, sets: Sequence[set[Cell]]) -> bool:
+    return all(any(part.weights.keys() <= cells for cells in sets) for part in contrast.parts)
 
 
 def _worlds(design: Design, endpoints: Sequence[Endpoint]) -> list[int]:
@@ -99,31 +111,23 @@ def _sets(measure: Measure, rows: Sequence[Json], plan_path: str) -> list[set[Ce
     for counts in found.values():
         if crowded := [cell for cell in measure.cells if counts[cell] > measure.samples]:
             raise InputError(
-                f"{plan_path}: measures.{measure.name}.cells: the table `{measure.table}` has several rows "
-                f"for {spelled(crowded[0])} in one {measure.unit} and endpoint. Add the factor that tells "
-                "them apart."
+                f"the table `{measure.table}` has several rows for {spelled(crowded[0])} in one "
+                f"{measure.unit} and endpoint.",
+                Place(plan_path, None, ("measures", measure.name, "cells")),
+                "Add the factor that tells them apart.",
             )
     return [set(counts) for counts in found.values()]
 
 
-def _is_filled(contrast: Contrast, sets: Sequence[set[Cell]]) -> bool:
-    return all(any(part.weights.keys() <= cells for cells in sets) for part in contrast.parts)
-
-
 def _lacking(contrast: Contrast, seen: set[Cell]) -> InputError:
-    absent = [cell for cell in contrast.cells if cell not in seen]
-    if not absent:
-        return InputError(
-            f"no {contrast.measure.unit} of this protocol has all the cells of "
-            f"`{contrast.name}`, so it could have no estimate. Choose cells that are run together.",
-            contrast.where,
-        )
-    return InputError(
-        f"`{contrast.name}` needs the cell {spelled(absent[0])} "
-        f"({'/'.join(contrast.measure.factors)}), which this protocol does not run. Choose another, or "
-        f"remove the contrast. {did_you_mean(spelled(absent[0]), map(spelled, seen))}",
-        contrast.where,
-    )
+    name, measure = contrast.name, contrast.measure
+    if absent := [spelled(cell) for cell in contrast.cells if cell not in seen]:
+        factors = "/".join(measure.factors)
+        cause = f"`{name}` needs the cell {absent[0]} ({factors}), which this protocol does not run."
+        way_out = f"Choose another, or remove the contrast. {did_you_mean(absent[0], map(spelled, seen))}"
+        return InputError(cause, contrast.where, way_out)
+    cause = f"no {measure.unit} of this protocol has all the cells of `{name}`, so it could have no estimate."
+    return InputError(cause, contrast.where, "Choose cells that are run together.")
 
 
 def _check_rows_that_count(design: Design, endpoints: Sequence[Endpoint], contrast: Contrast) -> None:
@@ -138,9 +142,10 @@ def _check_rows_that_count(design: Design, endpoints: Sequence[Endpoint], contra
             return
     if max(len(design.worlds_of(endpoint)) for endpoint in endpoints) <= _MOST_WORLDS_TRIED:
         raise InputError(
-            f"`{measure.name}` applies only {measure.condition.text}, and no "
-            f"world has that on every side of `{contrast.name}`. Change the `when`, or the contrast's cells.",
+            f"`{measure.name}` applies only {measure.condition.text}, and no world has that on every side of "
+            f"`{contrast.name}`.",
             contrast.where,
+            "Change the `when`, or the contrast's cells.",
         )
 
 
@@ -155,15 +160,13 @@ def _has_every_term(measure: Measure, part: Part, rows: Sequence[Json]) -> bool:
 
 
 def _check_splits(contrast: Contrast, worlds: Sequence[Json]) -> None:
-    for column in contrast.splits:
-        if column in contrast.within:
-            continue
+    for column in (column for column in contrast.splits if column not in contrast.within):
         count = len(set(contrast.measure.drawn.get(column) or (level(row[column]) for row in worlds)))
-        if count > _MOST_KINDS_OF_WORLD:
+        if count > _MOST_KINDS:
             raise InputError(
-                f"`{column}` has {count:,} values, and a contrast can be split by at most "
-                f"{_MOST_KINDS_OF_WORLD}. Add a column that puts them in a few groups, and split by that.",
+                f"`{column}` has {count:,} values, and a contrast can be split by at most {_MOST_KINDS}.",
                 contrast.where,
+                "Add a column that puts them in a few groups, and split by that.",
             )
 
 
@@ -174,22 +177,27 @@ def _check_clusters(contrast: Contrast, worlds: Sequence[Json], plan: Plan) -> N
         sides.update({first_of.get(world, world) for world in of_kind})
     if max(sides.values(), default=0) > 1:
         raise InputError(
-            f"one cluster of worlds is on several sides of `{contrast.name}`, and a bet "
-            "needs independent sides. Remove `inference`, or keep each cluster on one side.",
+            f"one cluster of worlds is on several sides of `{contrast.name}`, and a bet needs independent "
+            "sides.",
             contrast.where,
+            "Remove `inference`, or keep each cluster on one side.",
         )
 
 
-def _worlds_taken(design: Design, endpoints: Sequence[Endpoint], contrast: Contrast) -> set[int]:
+def _check_sides(design: Design, endpoints: Sequence[Endpoint], contrast: Contrast, rows: list[Json]) -> None:
+    """The worlds that the endpoints take must lie on both sides of a contrast across worlds."""
+    if not (across := contrast.across) or across.column in contrast.measure.drawn:
+        return
     asked = [e for e in endpoints if not e.only_judges and (not contrast.between or e.id in contrast.between)]
-    return {world for endpoint in asked for world in design.worlds_of(endpoint)}
-
-
-def _check_sides(contrast: Contrast, across: Across, worlds: Sequence[Json], taken: set[int]) -> None:
-    reached = {level(row[across.column]) for row in worlds if row["world"] in taken}
+    taken = {world for endpoint in asked for world in design.worlds_of(endpoint)}
+    reached = {level(row[across.column]) for row in rows if row["world"] in taken}
     for value in (across.plus, across.minus):
         if value not in reached:
             raise InputError(
-                f"{contrast.where}.across: no world has `{value}` as its {across.column}, of those that the "
-                f"endpoints take. Correct it, or raise their `worlds`. {did_you_mean(value, reached)}"
+                f"no world has `{value}` as its {across.column}, of those that the endpoints take.",
+                place_under(contrast.where, "across"),
+                f"Correct it, or raise their `worlds`. {did_you_mean(value, reached)}",
             )
+
+
+require_good_rows = require_playable

@@ -11,7 +11,7 @@ from luckproof.endpoints.hosted.messages import structured_arguments
 from luckproof.endpoints.hosted.stencil import Translator
 from luckproof.endpoints.hosted.translate import TranslationError, Wire, remembered
 from luckproof.endpoints.hosted.vllm import call_arguments
-from luckproof.errors import InputError, Place
+from luckproof.errors import InputError, WayOut, place_under
 from luckproof.protocol.calls import Json, Request, user
 from luckproof.protocol.protocols import Endpoint
 
@@ -27,24 +27,27 @@ _BETTER_ROUTES = {
     "bedrock": "bedrock/converse/",
     "text-completion-openai": "openai/",
 }
+_UNTRUE = "so the record would be untrue."
 
 
 async def check_sent_parameters(endpoint: Endpoint, stage: str, where: str) -> None:
     params = endpoint.params_in(stage)
     if reserved := params.keys() & _RESERVED.split():
-        raise InputError("luckproof sets this itself. Remove it.", key_under(where, "params", min(reserved)))
-    base = _base(endpoint)
+        raise InputError(
+            "luckproof sets this itself.", place_under(where, "params", min(reserved)), "Remove it."
+        )
+    base, at_model = _base(endpoint), place_under(where, "model")
     try:
         provider = remembered(
             f"provider of {endpoint.model} at {base}",
             lambda litellm: litellm.get_llm_provider(endpoint.model, api_base=base)[1],
         )
     except Exception:  # LiteLLM's errors share no base class.
-        raise InputError(
-            f"LiteLLM knows no provider for `{endpoint.model}`. Start it with one, as in "
-            f"openai/NAME, or with hosted_vllm/ for an OpenAI-compatible server, local/ or simulated/.",
-            key_under(where, "model"),
-        ) from None
+        way_out = (
+            "Start it with one, as in openai/NAME, or with hosted_vllm/ for an OpenAI-compatible server, "
+            "local/ or simulated/."
+        )
+        raise InputError(f"LiteLLM knows no provider for `{endpoint.model}`.", at_model, way_out) from None
 
     async def wire(chosen: Json) -> tuple[str, Any]:
         request = await trial_wire(endpoint, {"messages": [user("?")], **chosen})
@@ -53,34 +56,24 @@ async def check_sent_parameters(endpoint: Endpoint, stage: str, where: str) -> N
     try:
         url, body = await wire(params)
     except TranslationError as error:
-        reason = _refusal_of(error)
-        raise InputError(
-            f"LiteLLM refuses them for {endpoint.model}: {reason}", key_under(where, "params")
-        ) from None
+        cause = f"LiteLLM refuses them for {endpoint.model}: {_refusal_of(error)}"
+        raise InputError(cause, place_under(where, "params")) from None
     # LiteLLM's fallback for a self-hosted route that has no address.
     if not base and urlsplit(url).hostname == "api.openai.com" and provider not in _OPENAI_ROUTES:
-        raise InputError(
-            f"{endpoint.model} has no address, and LiteLLM would send its prompts to OpenAI. "
-            "Give your server's under `api_base` or `api_base_env`.",
-            key_under(where, "model"),
-        )
+        cause = f"{endpoint.model} has no address, and LiteLLM would send its prompts to OpenAI."
+        raise InputError(cause, at_model, WayOut.ADD_ADDRESS)
     name = endpoint.model.rsplit("/", 1)[-1]
     if name not in url and not str(body.get("model", "")).endswith(name):
         sent = body.get("model") or url.partition("?")[0]
-        raise InputError(
-            f"LiteLLM would ask for `{sent}` instead. Name that model itself.", key_under(where, "model")
-        )
+        raise InputError(f"LiteLLM would ask for `{sent}` instead.", at_model, "Name that model itself.")
     for name, value in params.items():
         try:
             _, without = await wire({other: item for other, item in params.items() if other != name})
         except TranslationError:
             without = None
         if not _arrives(name, value, body, without):
-            raise InputError(
-                f"LiteLLM would drop or change `{name}: {value}` for "
-                f"{endpoint.model}, so the record would be untrue. Correct or remove it.",
-                key_under(where, "params", name),
-            )
+            cause = f"LiteLLM would drop or change `{name}: {value}` for {endpoint.model}, {_UNTRUE}"
+            raise InputError(cause, place_under(where, "params", name), "Correct or remove it.")
 
 
 async def trial_wire(endpoint: Endpoint, call: Json) -> Wire:
@@ -88,13 +81,6 @@ async def trial_wire(endpoint: Endpoint, call: Json) -> Wire:
     return await Translator().translate(
         {"model": endpoint.model, "api_key": PLACEHOLDER_KEY, **call, "api_base": _base(endpoint)}
     )
-
-
-def key_under(where: str, *keys: str) -> str:
-    """The place of one of an endpoint's keys."""
-    if isinstance(where, Place):
-        return Place(where.file, where.line, (*where.keys, *keys))
-    return ".".join([where, *keys])
 
 
 def _refusal_of(error: TranslationError) -> str:
@@ -119,33 +105,32 @@ async def check_exact_request(endpoint: Endpoint, stage: str, request: Request, 
     """Returns what goes out in a form that `verify` cannot hold against the record."""
     asked = endpoint.full_request(stage, request)
     structure = structured_arguments(asked)
+    at_model = place_under(where, "model")
     if twice := structure.keys() & asked["params"].keys():
-        raise InputError(
-            f"the stage `{stage}` sets this itself. Remove it.", key_under(where, "params", min(twice))
-        )
+        at_parameter = place_under(where, "params", min(twice))
+        raise InputError(f"the stage `{stage}` sets this itself.", at_parameter, "Remove it.")
     try:
         wire = await trial_wire(endpoint, call_arguments(asked) | structure)
     except TranslationError as error:
+        cause = f"LiteLLM cannot send the requests of the stage `{stage}` to {endpoint.model}:"
         raise InputError(
-            f"LiteLLM cannot send the requests of the stage `{stage}` to {endpoint.model}: "
-            f"{_refusal_of(error)} Choose another model or route.",
-            key_under(where, "model"),
+            f"{cause} {_refusal_of(error)}", at_model, "Choose another model or route."
         ) from None
     if read_request(json.loads(wire.body)).turns is None:
-        route = _BETTER_ROUTES.get(
-            endpoint.model.split("/")[0], "hosted_vllm/ and an OpenAI-compatible address"
-        )
+        route = _BETTER_ROUTES.get(endpoint.model.split("/")[0])
         raise InputError(
-            f"{endpoint.model} would not get the messages as they are recorded, or would "
-            f"answer in a format that luckproof cannot read. Reach the model through {route}.",
-            key_under(where, "model"),
+            f"{endpoint.model} would not get the messages as they are recorded, or would answer in a format "
+            "that luckproof cannot read.",
+            at_model,
+            f"Reach the model through {route or 'hosted_vllm/ and an OpenAI-compatible address'}.",
         )
     found = differences(asked, {"url": wire.url.partition("?")[0], "body": wire.body.decode()})
     if untrue := next((difference for difference in found if difference.weight != Weight.OPAQUE), None):
         keys = ("params", str(untrue.parameter)) if untrue.parameter in asked["params"] else ("model",)
         raise InputError(
-            f"in what LiteLLM would send to {endpoint.model} in the stage `{stage}`, "
-            f"{untrue.text}, so the record would be untrue. Register what is sent, or choose another route.",
-            key_under(where, *keys),
+            f"in what LiteLLM would send to {endpoint.model} in the stage `{stage}`, {untrue.text}, "
+            f"{_UNTRUE}",
+            place_under(where, *keys),
+            "Register what is sent, or choose another route.",
         )
     return [difference.text for difference in found]

@@ -1,24 +1,31 @@
-"""Unrecorded calls with no study prompt, to find a wrong name, key or kind of server early."""
+"""What is asked of a provider outside any run, and unrecorded: trial calls, and today's prices.
+
+A trial holds no study prompt. It finds a wrong name, key or kind of server early.
+"""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import aiohttp
 
 from luckproof.designs.reading.visible import SERVER_SETTING, is_call_in_text, visible
-from luckproof.designs.study import Stage
 from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.hosted.hosted_client import HostedClient
-from luckproof.endpoints.pins import pinned, provider_change
-from luckproof.errors import InputError, LuckproofError, UnfinishedError
-from luckproof.pipeline.checks.asked_stages import stages_of
-from luckproof.pipeline.checks.sent_requests import key_under
+from luckproof.endpoints.pins import is_among, pinned, provider_change
+from luckproof.endpoints.prices import Price, batch_share, price_of
+from luckproof.errors import InputError, LuckproofError, UnfinishedError, place_under
 from luckproof.pipeline.experiment import Experiment
-from luckproof.protocol.calls import OK, Key, Reply, Request, user
+from luckproof.protocol.calls import OK, Json, Key, Reply, Request, user
+from luckproof.protocol.network import NetworkSettingError
 from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import Settings
 
+T = TypeVar("T")
 GREETING = Request((user("Reply with the word OK."),))
-LONGEST_WAIT_S = 120
+_LONGEST_WAIT_S = 120
 _MOST_RETRIES = 3
 _TOOL_TRIES = 3
 _ONE_WORD = {
@@ -34,6 +41,124 @@ _TOOL_TRIAL = Request(
 )
 _SCHEMA_TRIAL = Request((user("Reply to this trial in JSON."),), schema=_ONE_WORD)
 """The prompt does not say which JSON, so only a server that passes the schema on can get it right."""
+_TIERS = ("flex", "priority")
+_UNREACHED = (aiohttp.ClientError, TimeoutError, NetworkSettingError, LuckproofError)
+_UNREADABLE = (ValueError, KeyError, TypeError, AttributeError)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Trial calls to one endpoint, with the parameters that it has in one stage."""
+
+    endpoint: Endpoint
+    stage: str
+    where: str
+    settings: Settings
+
+    @asynccontextmanager
+    async def client(self) -> AsyncIterator[HostedClient]:
+        client = HostedClient(self.endpoint, self.where, min(self.settings.timeout_s, _LONGEST_WAIT_S))
+        try:
+            yield client
+        finally:
+            await client.close()
+
+    async def attempt(self, request: Request = GREETING) -> Attempt:
+        """The server's answer. It is a fault only where that may be the answer to this request's fields."""
+        async with self.client() as client:
+            prepared = await client.prepare(Key(self.stage, self.endpoint.id, 0, "preflight"), request)
+            result = (attempt := await prepared.send()).result
+            for retry in range(min(self.settings.retries, _MOST_RETRIES)):
+                # A call that timed out may be billed, so it is not sent again.
+                if isinstance(result, Fault) and result.retryable and result.kind != "timeout":
+                    await asyncio.sleep(self.settings.backoff_s * 2**retry)
+                    result = (attempt := await prepared.send()).result
+        if isinstance(result, Fault) and result.kind not in ("score", "request"):
+            raise UnfinishedError(
+                f"{self.where}: the server must answer a trial call before the stage `{self.stage}` can use "
+                f"it ({result.message}). Check its address, key and model name, and run the same command."
+            )
+        return attempt
+
+    async def require_scores(self, how_to_do_without: str) -> None:
+        result = await self._ask(replace(GREETING, continuation="OK, I will."))
+        if isinstance(result, Fault) or result.logprob is None:
+            cause = result.message if isinstance(result, Fault) else result.status
+            raise self._refusal(
+                f"this study's stage `{self.stage}` needs log-probabilities, and the server of "
+                f"{self.endpoint.model} cannot score a text ({cause}).",
+                f"Serve the model with vLLM, use a local/ model, or turn scoring off ({how_to_do_without}).",
+            )
+
+    async def require_bans(self) -> None:
+        # One token, since a longer reply could spell the banned word with other tokens.
+        params = {**self.endpoint.params_in(self.stage), "max_tokens": 1, "temperature": 0}
+        params.pop("max_completion_tokens", None)
+        result = await self._ask(GREETING, params)
+        if isinstance(result, Reply):
+            word = result.text.strip()
+            if not (word and word.isascii()):
+                return  # Hidden reasoning, or part of a character: there is nothing to ban.
+            result = await self._ask(replace(GREETING, banned=(word,)), params)
+            if isinstance(result, Reply) and result.text.strip() != word:
+                return
+        cause = result.message if isinstance(result, Fault) else "it ignores bad_words"
+        raise self._refusal(
+            f"this study's stage `{self.stage}` bans strings, and the server of {self.endpoint.model} does "
+            f"not enforce that ({cause}).",
+            f"Serve the model with vLLM, or name it openai/{self.endpoint.model_name}, which runs without "
+            "the bans.",
+        )
+
+    async def require_tools(self) -> None:
+        params, left_in_text = self.endpoint.params_in(self.stage), ""
+        if isinstance(params.get("tool_choice"), dict) or params.get("tool_choice") == "none":
+            del params["tool_choice"]  # It may name one of the study's tools.
+        for _ in range(_TOOL_TRIES):
+            result = await self._ask(_TOOL_TRIAL, params)
+            if isinstance(result, Fault):
+                break
+            if result.tool_calls or _shows_nothing(result):
+                return
+            if is_call_in_text(result.text, [_TOOL_TRIAL.tools[0]["name"]]):
+                left_in_text = result.text
+        start = f"the stage `{self.stage}` offers native tools, and {self.endpoint.model}"
+        if left_in_text:
+            cause = f"{start} wrote a call that its server left in the text ({left_in_text[-100:]!r})."
+            raise self._refusal(cause, SERVER_SETTING)
+        wrote_text = f"told {_TOOL_TRIES} times to call one, it wrote text"
+        raise self._refusal(
+            f"{start} does not call them ({result.message if isinstance(result, Fault) else wrote_text}).",
+            "Choose another model, or turn on the server's tool calling (vLLM: --enable-auto-tool-choice; "
+            "llama.cpp: --jinja, and a chat template that shows tools).",
+        )
+
+    async def require_schema(self) -> None:
+        result = await self._ask(_SCHEMA_TRIAL)
+        if isinstance(result, Reply):
+            written = "".join(visible(result.text).split())
+            begun = result.status == "cut_off" and _TRIAL_JSON.startswith(written)
+            if written == _TRIAL_JSON or begun or _shows_nothing(result):
+                return
+        cause = result.message if isinstance(result, Fault) else "its reply does not follow the schema"
+        raise self._refusal(
+            f"the stage `{self.stage}` has its JSON schema enforced, and {self.endpoint.model} does not do "
+            f"that ({cause}).",
+            "Choose another model or server, or ask for JSON in the prompt alone.",
+        )
+
+    async def _ask(self, request: Request, params: Json | None = None) -> Reply | Fault:
+        """`params` take the place of the endpoint's own."""
+        sent = self.endpoint if params is None else replace(self.endpoint, params=params, stage_params={})
+        return (await replace(self, endpoint=sent).attempt(request)).result
+
+    def _refusal(self, cause: str, way_out: str) -> InputError:
+        return InputError(cause, place_under(self.where, "model"), way_out)
+
+
+def _shows_nothing(reply: Reply) -> bool:
+    """As when reasoning took all of `max_tokens`. Prose that was cut off does show what the server does."""
+    return reply.status == "malformed" or (reply.status != OK and not visible(reply.text))
 
 
 def require_abilities(experiment: Experiment, settings: Settings, endpoints: Sequence[Endpoint]) -> None:
@@ -43,25 +168,32 @@ def require_abilities(experiment: Experiment, settings: Settings, endpoints: Seq
             asyncio.run(_require_abilities(experiment, endpoint, settings))
 
 
+async def _require_abilities(experiment: Experiment, endpoint: Endpoint, settings: Settings) -> None:
+    for stage in experiment.stages_of(endpoint):
+        trial = Trial(endpoint, stage.name, experiment.protocol.where(endpoint), settings)
+        if stage.scores and endpoint.sees_tokens:
+            await trial.require_scores(stage.scores)
+        if stage.bans and endpoint.sees_tokens:
+            await trial.require_bans()
+        if stage.tools:
+            await trial.require_tools()
+        if stage.schema:
+            await trial.require_schema()
+
+
 def try_endpoints(experiment: Experiment, settings: Settings) -> list[tuple[bool, str]]:
     """For each hosted endpoint, whether it answered, and a line that says how."""
-    hosted = [endpoint for endpoint in experiment.protocol.endpoints if endpoint.kind == "hosted"]
+    return asyncio.run(_at_once(_try(experiment, endpoint, settings) for endpoint in experiment.hosted))
 
-    async def try_all() -> list[tuple[bool, str]]:
-        return await asyncio.gather(*(_try(experiment, endpoint, settings) for endpoint in hosted))
 
-    return asyncio.run(try_all())
+async def _at_once(works: Iterable[Awaitable[T]]) -> list[T]:
+    return await asyncio.gather(*works)
 
 
 async def _try(experiment: Experiment, endpoint: Endpoint, settings: Settings) -> tuple[bool, str]:
-    where = experiment.protocol.where(endpoint)
-    client = HostedClient(endpoint, where, min(settings.timeout_s, LONGEST_WAIT_S))
-    try:
-        stages = stages_of(experiment, endpoint) or experiment.design.stages
-        key = Key(stages[0].name, endpoint.id, 0, "live check")
-        attempt = await (await client.prepare(key, GREETING)).send()
-    finally:
-        await client.close()
+    stage = (experiment.stages_of(endpoint) or experiment.design.stages)[0].name
+    async with Trial(endpoint, stage, experiment.protocol.where(endpoint), settings).client() as client:
+        attempt = await (await client.prepare(Key(stage, endpoint.id, 0, "live check"), GREETING)).send()
     if isinstance(attempt.result, Fault):
         return False, f"{endpoint.id}: FAILED ({attempt.result.kind}) {attempt.result.message}"
     try:
@@ -75,131 +207,59 @@ async def _try(experiment: Experiment, endpoint: Endpoint, settings: Settings) -
     return status == "ok", f"{endpoint.id}: {status}, served by {attempt.served_model!r}{at}"
 
 
-async def _require_abilities(experiment: Experiment, endpoint: Endpoint, settings: Settings) -> None:
-    where = experiment.protocol.where(endpoint)
-    for stage in stages_of(experiment, endpoint):
-        if stage.scores and endpoint.sees_tokens:
-            await _require_scores(endpoint, stage, where, settings)
-        if stage.bans and endpoint.sees_tokens:
-            await require_bans(endpoint, stage.name, where, settings)
-        if stage.tools:
-            await require_tools(endpoint, stage.name, where, settings)
-        if stage.schema:
-            await require_schema(endpoint, stage.name, where, settings)
+def todays_prices(experiment: Experiment, settings: Settings) -> dict[str, Price | None]:
+    """By endpoint on OpenRouter, which alone has a list. None where that gives no price."""
+    listed = [e for e in experiment.hosted if e.model.startswith("openrouter/")]
+    prices = _at_once(_price(Trial(e, "", experiment.protocol.where(e), settings)) for e in listed)
+    return dict(zip((endpoint.id for endpoint in listed), asyncio.run(prices), strict=True))
 
 
-async def _require_scores(endpoint: Endpoint, stage: Stage, where: str, settings: Settings) -> None:
-    result = await _ask(endpoint, stage.name, where, settings, replace(GREETING, continuation="OK, I will."))
-    if isinstance(result, Fault) or result.logprob is None:
-        cause = result.message if isinstance(result, Fault) else result.status
-        raise InputError(
-            f"this study's stage `{stage.name}` needs log-probabilities, and the server of "
-            f"{endpoint.model} cannot score a text ({cause}). Serve the model with vLLM, use a local/ model, "
-            f"or turn scoring off ({stage.scores}).",
-            key_under(where, "model"),
-        )
+async def _price(trial: Trial) -> Price | None:
+    endpoint, settings, price = trial.endpoint, trial.settings, None
+    slugs = pinned(endpoint.params, endpoint.stage_params)
+    with suppress(*_UNREACHED, *_UNREADABLE):
+        offers = await _offers(trial, endpoint.model_name)
+        tiers = {tier: found for tier in _TIERS if (found := _dearest(offers, slugs, tier))}
+        price = _dearest(offers, slugs)
+    if not price:
+        return None
+    share = batch_share(endpoint, settings)
+    with suppress(*_UNREACHED, *_UNREADABLE):  # The live price is still news.
+        in_batches = _dearest(await _offers(trial, f"{endpoint.model_name}:batch"), slugs)
+        share = min(1, _share(in_batches, price)) if in_batches else 1
+    shares = {tier: _share(found, price) for tier, found in tiers.items()}
+    known = price_of(endpoint, settings) or price
+    return replace(known, input=price.input, output=price.output, batch_share=share, tiers=shares)
 
 
-async def require_bans(endpoint: Endpoint, stage: str, where: str, settings: Settings) -> None:
-    # One token, since a longer reply could spell the banned word with other tokens.
-    params = {**endpoint.params_in(stage), "max_tokens": 1, "temperature": 0}
-    params.pop("max_completion_tokens", None)
-    brief = replace(endpoint, params=params, stage_params={})
-    result = await _ask(brief, stage, where, settings, GREETING)
-    if isinstance(result, Reply):
-        word = result.text.strip()
-        if not (word and word.isascii()):
-            return  # Hidden reasoning, or part of a character: there is nothing to ban.
-        result = await _ask(brief, stage, where, settings, replace(GREETING, banned=(word,)))
-        if isinstance(result, Reply) and result.text.strip() != word:
-            return
-    cause = result.message if isinstance(result, Fault) else "it ignores bad_words"
-    raise InputError(
-        f"this study's stage `{stage}` bans strings, and the server of {endpoint.model} does "
-        f"not enforce that ({cause}). Serve the model with vLLM, or name it openai/{endpoint.model_name}, "
-        "which runs without the bans.",
-        key_under(where, "model"),
-    )
+async def _offers(trial: Trial, model: str) -> list[Json]:
+    async with trial.client() as client:
+        # A request that is never sent shows the address and the key.
+        wire = await client.wire(Key("", trial.endpoint.id, 0, "prices"), GREETING)
+        url = f"{wire.url.removesuffix('/chat/completions')}/models/{model}/endpoints"
+        options = {"headers": wire.headers, "allow_redirects": False, **client.connection(url)}
+        async with client.session.get(url, **options) as response:
+            return [] if response.status == 404 else list((await response.json())["data"]["endpoints"])
 
 
-async def require_tools(endpoint: Endpoint, stage: str, where: str, settings: Settings) -> None:
-    params = endpoint.params_in(stage)
-    if isinstance(params.get("tool_choice"), dict) or params.get("tool_choice") == "none":
-        del params["tool_choice"]  # It may name one of the study's tools.
-    endpoint, left_in_text = replace(endpoint, params=params, stage_params={}), ""
-    for _ in range(_TOOL_TRIES):
-        result = await _ask(endpoint, stage, where, settings, _TOOL_TRIAL)
-        if isinstance(result, Fault):
-            break
-        if result.tool_calls or _shows_nothing(result):
-            return
-        if is_call_in_text(result.text, [_TOOL_TRIAL.tools[0]["name"]]):
-            left_in_text = result.text
-    if left_in_text:
-        raise InputError(
-            f"the stage `{stage}` offers native tools, and {endpoint.model} wrote a call that "
-            f"its server left in the text ({left_in_text[-100:]!r}). {SERVER_SETTING}",
-            key_under(where, "model"),
-        )
-    wrote_text = f"told {_TOOL_TRIES} times to call one, it wrote text"
-    cause = result.message if isinstance(result, Fault) else wrote_text
-    raise InputError(
-        f"the stage `{stage}` offers native tools, and {endpoint.model} does not call them "
-        f"({cause}). Choose another model, or turn on the server's tool calling (vLLM: "
-        "--enable-auto-tool-choice; llama.cpp: --jinja, and a chat template that shows tools).",
-        key_under(where, "model"),
-    )
+def _dearest(offers: list[Json], slugs: list[str], tier: str = "") -> Price | None:
+    """Among the providers that may serve it. A tag such as `openai/flex` is a tier with its own price."""
+    offers = [offer for offer in offers if _tier(offer) == tier]
+    if slugs:
+        exact = [offer for offer in offers if offer["tag"] in slugs]
+        offers = exact or [offer for offer in offers if is_among(offer["tag"], slugs)]
+    if not offers:
+        return None
+    sides = (max(float(offer["pricing"][side]) for offer in offers) for side in ("prompt", "completion"))
+    input_, output = (round(1e6 * per_token, 6) for per_token in sides)
+    return Price(input_, output) if min(input_, output) >= 0 else None  # A model that routes lists -1.
 
 
-async def require_schema(endpoint: Endpoint, stage: str, where: str, settings: Settings) -> None:
-    result = await _ask(endpoint, stage, where, settings, _SCHEMA_TRIAL)
-    if isinstance(result, Reply):
-        written = "".join(visible(result.text).split())
-        begun = result.status == "cut_off" and _TRIAL_JSON.startswith(written)
-        if written == _TRIAL_JSON or begun or _shows_nothing(result):
-            return
-    cause = result.message if isinstance(result, Fault) else "its reply does not follow the schema"
-    raise InputError(
-        f"the stage `{stage}` has its JSON schema enforced, and {endpoint.model} does not do "
-        f"that ({cause}). Choose another model or server, or ask for JSON in the prompt alone.",
-        key_under(where, "model"),
-    )
+def _tier(offer: Json) -> str:
+    return next((tier for tier in _TIERS if offer["tag"].endswith(f"/{tier}")), "")
 
 
-def _shows_nothing(reply: Reply) -> bool:
-    """As when reasoning took all of `max_tokens`. Prose that was cut off does show what the server does."""
-    return reply.status == "malformed" or (reply.status != OK and not visible(reply.text))
-
-
-async def greet(endpoint: Endpoint, stage: str, where: str, settings: Settings) -> Attempt:
-    """Shows which model the server names today."""
-    return await _attempt(endpoint, stage, where, settings, GREETING)
-
-
-async def _ask(
-    endpoint: Endpoint, stage: str, where: str, settings: Settings, request: Request
-) -> Reply | Fault:
-    return (await _attempt(endpoint, stage, where, settings, request)).result
-
-
-async def _attempt(
-    endpoint: Endpoint, stage: str, where: str, settings: Settings, request: Request
-) -> Attempt:
-    """A fault is returned only if it may be the server's answer to these fields."""
-    client = HostedClient(endpoint, where, min(settings.timeout_s, LONGEST_WAIT_S))
-    try:
-        prepared = await client.prepare(Key(stage, endpoint.id, 0, "preflight"), request)
-        result = (attempt := await prepared.send()).result
-        for retry in range(min(settings.retries, _MOST_RETRIES)):
-            # A call that timed out may be billed, so it is not sent again.
-            if isinstance(result, Fault) and result.retryable and result.kind != "timeout":
-                await asyncio.sleep(settings.backoff_s * 2**retry)
-                result = (attempt := await prepared.send()).result
-    finally:
-        await client.close()
-    if isinstance(result, Fault) and result.kind not in ("score", "request"):
-        raise UnfinishedError(
-            f"{where}: the server must answer a trial call before the stage `{stage}` can use it "
-            f"({result.message}). Check its address, key and model name, and run the same command."
-        )
-    return attempt
+def _share(part: Price, whole: Price) -> float:
+    """The larger of the two sides' shares."""
+    sides = ((part.input, whole.input), (part.output, whole.output))
+    return round(max((one / other for one, other in sides if other), default=1), 3)

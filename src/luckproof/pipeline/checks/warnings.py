@@ -10,8 +10,8 @@ from luckproof.designs.same_replies import compared_among, read_by, shown_to_jud
 from luckproof.designs.study import Stage
 from luckproof.endpoints.hosted.translate import TranslationError
 from luckproof.errors import InputError
-from luckproof.pipeline.checks.asked_stages import as_sent, sample_requests, stages_of
-from luckproof.pipeline.experiment import Experiment
+from luckproof.pipeline.checks.panel import sample_requests
+from luckproof.pipeline.experiment import Experiment, as_sent
 from luckproof.protocol.addresses import cites_a_provider, host_of, is_providers_own
 from luckproof.protocol.calls import Json, user
 from luckproof.protocol.network import proxy_notes
@@ -21,10 +21,12 @@ from luckproof.report.scrutiny import cluster_sentences
 
 def protocol_notes(experiment: Experiment) -> list[str]:
     """All of them, as lines that are ready to print. No call is made, and no key is needed."""
-    on_the_record = [
-        *_one_saying_for_two_verdicts(experiment),
-        *_other_servers(experiment),
-        *_functions(experiment),
+    on_the_record = [*_one_saying_for_two_verdicts(experiment), *_other_servers(experiment)]
+    on_the_record += [
+        f"the record will say where Python code answered the stage `{stage.name}`, and then it does not meet "
+        "`verify --require real`."
+        for stage in experiment.design.stages
+        if stage.has_function
     ]
     return [
         *experiment.design.warnings(),
@@ -44,13 +46,14 @@ def _misleading(experiment: Experiment) -> Iterator[str]:
     if not isinstance(design, FactorialDesign):
         return
     for contrast in experiment.plan.headline:
-        if read := compared_and_read(design, contrast):
+        read, shown = compared_in_scoring(design, contrast)
+        if read:
             yield (
                 f"the measure `{contrast.measure.name}` reads {' and '.join(f'`{name}`' for name in read)}, "
                 f"which `{contrast.name}` compares. So the same replies in every cell need not give zero. "
                 "That can be proper, and the report will say what they would give."
             )
-        if shown := compared_and_shown(design, contrast):
+        if shown:
             yield (
                 f"the judge of `{contrast.measure.name}` is not blind: its prompt reads "
                 f"{' and '.join(f'`{name}`' for name in shown)}, which `{contrast.name}` compares. The "
@@ -61,26 +64,14 @@ def _misleading(experiment: Experiment) -> Iterator[str]:
             yield sentence + (" `power` does not allow for that." if clusters.first_of else "")
 
 
-def compared_and_read(design: FactorialDesign, contrast: Contrast) -> list[str]:
-    """The factors, or columns of the worlds, that both set a contrast's sides apart and enter its measure."""
-    measure = contrast.measure
-    return compared_among(
-        contrast, read_by(design.script, design.declared_stage(measure.table), measure.column)
-    )
-
-
-def compared_and_shown(design: FactorialDesign, contrast: Contrast) -> list[str]:
-    """The same for those that a judge of its measure is shown."""
-    measure = contrast.measure
-    return compared_among(
-        contrast, shown_to_judges(design.script, design.declared_stage(measure.table), measure.column)
-    )
+def compared_in_scoring(design: FactorialDesign, contrast: Contrast) -> tuple[list[str], list[str]]:
+    """Of what sets a contrast's sides apart: what its measure reads, and what a judge of that is shown."""
+    measure = design.script, design.declared_stage(contrast.measure.table), contrast.measure.column
+    return compared_among(contrast, read_by(*measure)), compared_among(contrast, shown_to_judges(*measure))
 
 
 def _other_servers(experiment: Experiment) -> Iterator[str]:
-    for endpoint in experiment.protocol.endpoints:
-        if endpoint.kind != "hosted" or not cites_a_provider(endpoint.model):
-            continue
+    for endpoint in (e for e in experiment.hosted if cites_a_provider(e.model)):
         from luckproof.pipeline.checks.sent_requests import trial_wire
 
         # LiteLLM also takes an address from variables such as OPENAI_API_BASE.
@@ -92,15 +83,6 @@ def _other_servers(experiment: Experiment) -> Iterator[str]:
                     f"{endpoint.id}: the record will say that the calls to {endpoint.model} went to {host}, "
                     "and not to that provider's own address."
                 )
-
-
-def _functions(experiment: Experiment) -> Iterator[str]:
-    for stage in experiment.design.stages:
-        if stage.has_function:
-            yield (
-                f"the record will say where Python code answered the stage `{stage.name}`, and then it does "
-                "not meet `verify --require real`."
-            )
 
 
 def _one_saying_for_two_verdicts(experiment: Experiment) -> Iterator[str]:
@@ -117,9 +99,9 @@ def _one_saying_for_two_verdicts(experiment: Experiment) -> Iterator[str]:
 def endpoint_warnings(experiment: Experiment) -> list[str]:
     """What to know of the hosted endpoints' providers. Endpoints with the same note share a line."""
     ids_by_note: dict[str, list[str]] = {}
-    for endpoint in (e for e in experiment.protocol.endpoints if e.kind == "hosted"):
+    for endpoint in experiment.hosted:
         found: list[str] = []
-        for stage in stages_of(experiment, endpoint):
+        for stage in experiment.stages_of(endpoint):
             found += [n for sent in as_sent(endpoint, stage) for n in _about_provider(endpoint, sent.params)]
             found += _unverifiable(experiment, endpoint, stage)
         for note in dict.fromkeys(found):

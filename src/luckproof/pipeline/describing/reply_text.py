@@ -3,7 +3,7 @@
 import io
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice, zip_longest
 
 import orjson
@@ -31,15 +31,15 @@ _JSON_PARTS = {
     "schema": "schema that the reply must follow",
     "relayed": "a program's own request",
 }
+_LOOP_ENDED = "An earlier round ended the loop."
 _NARROWEST_CELL, _USUAL_WIDTH = 28, 120
 FEW_WORLDS, FEW_CELLS = 3, 4
 
 
 def request_parts(request: Json) -> list[tuple[str, str]]:
     """Headings with their texts, from the form that the journal stores."""
-    parts = [
-        (turn["role"], _with_calls(turn["content"], turn.get("tool_calls"))) for turn in request["messages"]
-    ]
+    turns = request["messages"]
+    parts = [(turn["role"], _with_calls(turn["content"], turn.get("tool_calls"))) for turn in turns]
     if "continuation" in request:
         parts.append(("assistant, scored", request["continuation"]))
     for key, heading in _JSON_PARTS.items():
@@ -48,10 +48,6 @@ def request_parts(request: Json) -> list[tuple[str, str]]:
     if "model" not in request and "params" in request:  # The journal's form has the endpoint's among them.
         parts.append(("parameters", orjson.dumps(request["params"]).decode()))
     return parts
-
-
-def request_text(request: Json) -> str:
-    return joined(request_parts(request))
 
 
 def joined(parts: list[tuple[str, str]]) -> str:
@@ -96,27 +92,19 @@ def missing_lines(
     counts = {cause: sum(map(len, cells.values())) for cause, cells in lost.items()}
     lines = [f"{stage.name}: {sum(counts.values()):,} of {sum(sizes.values()):,} answers are missing."]
     for cause in sorted(counts, key=lambda cause: -counts[cause]):
-        meaning = (
-            "An earlier round ended the loop." if cause.startswith("earlier_") else CAUSES.get(cause, "")
-        )
+        meaning = _LOOP_ENDED if cause.startswith("earlier_") else CAUSES.get(cause, "")
         lines.append(f"  {counts[cause]:,} {cause}. {meaning}".rstrip())
         cells = sorted(lost[cause].items(), key=lambda cell: -len(cell[1]))
-        shown = _spread([calls for _, calls in cells[:most_cells]], replies)
+        in_turn = zip_longest(*(calls for _, calls in cells[:most_cells]))
+        shown = set(islice((call for one_each in in_turn for call in one_each if call), replies))
         for cell, calls in cells[:most_cells]:
             lines.append(f"    {len(calls):,} of {sizes[cell]:,} in {cell}")
-            lines += [line for call in calls if call in shown for line in _reply(str(call), journals, whole)]
+            for key in (Key.parse(str(call)) for call in calls if call in shown):
+                if reply := journals.reply(key):
+                    lines.append(f"      world {key.world}: {_shortened(reply_text(reply), whole)!r}")
         if others := len(cells) - len(cells[:most_cells]):
             lines.append(f"    and in {counted(others, 'more cell')}")
     return lines
-
-
-def _spread(cells: Sequence[Sequence[str | None]], count: int) -> set[str]:
-    return set(islice((call for one_each in zip_longest(*cells) for call in one_each if call), count))
-
-
-def _reply(call: str, journals: RunJournals, whole: bool) -> Iterator[str]:
-    if reply := journals.reply(key := Key.parse(call)):
-        yield f"      world {key.world}: {_shortened(reply_text(reply), whole)!r}"
 
 
 def _shortened(text: str, whole: bool = False) -> str:

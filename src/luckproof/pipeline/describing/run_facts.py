@@ -12,17 +12,17 @@ from luckproof.designs.design import FactorialDesign
 from luckproof.designs.same_replies import selects_by
 from luckproof.designs.study import entry_sources
 from luckproof.endpoints.sessions.transcript import session_parts
-from luckproof.pipeline.amending.differences import plan_differences
-from luckproof.pipeline.amending.differences import amendments_of, departures
+from luckproof.pipeline.amending.differences import amendments_of as amendments_of
+from luckproof.pipeline.amending.differences import departures, plan_differences
 from luckproof.pipeline.amending.registered import (
     Analysis,
     as_carried_out,
     editions_that_count,
     registered_experiment,
 )
-from luckproof.pipeline.checks.warnings import compared_and_read, compared_and_shown
+from luckproof.pipeline.checks.warnings import compared_in_scoring
 from luckproof.pipeline.describing.reply_text import joined, reply_text, request_parts
-from luckproof.pipeline.experiment import REHEARSAL, Experiment, closed_at, frozen_experiment, frozen_protocol
+from luckproof.pipeline.experiment import REHEARSAL, Experiment, closed_at, frozen_protocol
 from luckproof.pipeline.runs.counterfactuals import (
     on_same_replies,
     panel_of,
@@ -37,12 +37,12 @@ from luckproof.pipeline.runs.run_labels import labelling_of
 from luckproof.protocol.calls import Json, Key
 from luckproof.protocol.protocols import POOLED, Endpoint
 from luckproof.records.registration.gate import standing
-from luckproof.records.registration.manifest import is_amended_after_replies, registration_number
+from luckproof.records.registration.manifest import is_amended_after_replies
 from luckproof.records.run_journals import RunJournals, journal_paths
 from luckproof.records.tally import Tally
 from luckproof.report.cases import Exchange, Transcripts
 from luckproof.report.changes import replication_sentence
-from luckproof.report.facts import Amended, Amendment, EndpointFacts, Facts
+from luckproof.report.facts import Amended, EndpointFacts, Facts
 from luckproof.report.judge_agreement import Labelling
 from luckproof.report.scrutiny import Scoring, Scrutiny
 from luckproof.report.sizes import all_told
@@ -82,7 +82,8 @@ def _scoring(
 ) -> Scoring:
     measure = contrast.measure
     stage = design.declared_stage(measure.table)
-    declared, read = stage.measures.get(measure.column), compared_and_read(design, contrast)
+    declared = stage.measures.get(measure.column)
+    read, shown = compared_in_scoring(design, contrast)
     pool = [member.id for member in pool_of(panel_of(analysis.experiment, ()))]
     needs_rows = unfed or (declared and declared.when)
     rows = _tables(analysis)[measure.table] if needs_rows else []
@@ -91,7 +92,7 @@ def _scoring(
         reads=read,
         on_same_replies=on_same_replies(analysis.replay, design, contrast, read, pool) if read else None,
         selects_by=selects_by(design.script, stage, contrast, rows),
-        judge_sees=compared_and_shown(design, contrast),
+        judge_sees=shown,
         fed=_fed_shares(contrast, zip(rows, unfed[measure.table], strict=True), pool) if unfed else {},
     )
 
@@ -217,10 +218,6 @@ def _judges(experiment: Experiment, table: str, column: str) -> list[str]:
     return [judge for stage in stages for judge in stage.judged_by.get(column, ())]
 
 
-
-
-
-
 def _departures(run: Run, carried_out: Replay) -> list[str]:
     if not is_amended_after_replies(run.manifests):
         return []
@@ -234,12 +231,6 @@ def _departures(run: Run, carried_out: Replay) -> list[str]:
             figures = all_told(plan, [results.row(contrast.name, POOLED) for contrast in plan.headline])
             lines.append(f"The judge that was replaced had a result already. By its answers, {figures}.")
     return lines
-
-
-
-
-
-
 
 
 def transcripts_of(analysis: Analysis, journals: RunJournals) -> Transcripts:

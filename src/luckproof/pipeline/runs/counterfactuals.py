@@ -1,6 +1,5 @@
 """A run's tables as they would have been: without what is in doubt, or with replies that ignore the cell."""
 
-from luckproof.pipeline.experiment import Experiment
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
@@ -10,13 +9,14 @@ from itertools import zip_longest
 from luckproof.analysis.grid import grid_of
 from luckproof.analysis.intervals import clustered_t
 from luckproof.analysis.judging import Judge, Weighed, pooled
-from luckproof.analysis.plan.terms import Contrast, Plan
+from luckproof.analysis.plan.terms import Contrast
 from luckproof.analysis.results import Fit, Labels, Member, Results, Retries
 from luckproof.designs.design import FactorialDesign
 from luckproof.designs.fallbacks import has_fallbacks, without_fallbacks
 from luckproof.designs.same_replies import rows_on_replies_of
 from luckproof.designs.script import Scene
 from luckproof.designs.study import Stage
+from luckproof.pipeline.experiment import Experiment
 from luckproof.pipeline.runs.replay import Replay, Tables
 from luckproof.protocol.calls import Json, Key
 from luckproof.records.run_journals import endpoint_of

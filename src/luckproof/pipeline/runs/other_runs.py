@@ -3,9 +3,8 @@
 Each is noted in `records/runs.jsonl` when it is frozen and when it is sealed, and so outlasts its folder.
 """
 
-from luckproof.pipeline.runs.status import noted_tally
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,14 +13,13 @@ import msgspec
 from luckproof.errors import InputError, LuckproofError
 from luckproof.pipeline.experiment import CONFIRMATORY, PILOT, Experiment, frozen_experiment
 from luckproof.pipeline.runs.run import Run, is_link_to_pilot, open_run
+from luckproof.pipeline.runs.status import noted_tally
 from luckproof.protocol.calls import Json
 from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.text import read_text
 from luckproof.records.journal import Heads
-from luckproof.records.progress_notes import read_progress
 from luckproof.records.registration.manifest import Manifest, is_frozen
-from luckproof.records.registration.seal import Seal, is_sealed, read_seal, seal_path
-from luckproof.records.run_journals import journal_paths
+from luckproof.records.registration.seal import Seal, read_seal, seal_path
 from luckproof.records.stored import sound_lines
 from luckproof.report.other_runs import Study
 
@@ -154,8 +152,6 @@ def _entry(run: Run) -> _Noted:
     if run.is_sealed:
         entry.sealed = _sealing(last, _seals(run)[-1][1]["heads"])
     return entry
-
-
 
 
 def _noted(records: Path) -> list[_Noted]:

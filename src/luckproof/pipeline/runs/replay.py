@@ -1,6 +1,5 @@
 """Play a study with the journal alone answering. This makes the tables, and is what `verify` repeats."""
 
-from luckproof.protocol.protocols import Endpoint
 import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from luckproof.errors import RecordError
 from luckproof.pipeline.experiment import Experiment, closed_at
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.calls import Json, Key, Reply, Request
+from luckproof.protocol.protocols import Endpoint
 from luckproof.records.journal import request_digest
 from luckproof.records.run_journals import RunJournals, endpoint_of
 

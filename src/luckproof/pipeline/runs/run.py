@@ -1,7 +1,5 @@
 """A run is a folder with its manifests. It plays the experiment in its own frozen copy of the files."""
 
-from luckproof.records.registration.seal import is_sealed
-from luckproof.records.run_journals import journal_paths
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +16,8 @@ from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.protocols import Timestamping
 from luckproof.records.registration.gate import beacon_seed
 from luckproof.records.registration.manifest import Manifest, read_manifests
+from luckproof.records.registration.seal import is_sealed
+from luckproof.records.run_journals import journal_paths
 
 _PACKAGES = ("luckproof", "litellm", "snakemake", "statsmodels", "torch", "transformers")
 
@@ -96,7 +96,7 @@ class Run:
         return frozen_experiment(self.manifests[-1], self.seed)
 
     def edition(self, number: int) -> Experiment:
-        """The study under one manifest. Before any call the beacon may be open, so its seed is not asked for."""
+        """The study under one manifest. Before any call it has no beacon's seed, which may be unknown."""
         return frozen_experiment(self.manifests[number], self.seed if journal_paths(self.folder) else None)
 
 

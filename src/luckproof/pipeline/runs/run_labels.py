@@ -1,8 +1,8 @@
 """Which of a judge's calls are to be labelled, and what the labels that a run holds make of them."""
 
-import asyncio
+from luckproof.protocol.calls import Request
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -12,7 +12,7 @@ from luckproof.designs.design import FactorialDesign
 from luckproof.designs.labelling import Question
 from luckproof.errors import RecordError
 from luckproof.pipeline.runs.replay import Replay, Tables
-from luckproof.protocol.calls import Json, Key, Reply, Request
+from luckproof.protocol.calls import Json, Key
 from luckproof.protocol.files import sha256_file
 from luckproof.protocol.materials import sha256_text
 from luckproof.records.label_files import Sheet, label_paths, read_sheets
@@ -52,12 +52,11 @@ def questions_of(replay: Replay, tables: Tables, wanted: Validation) -> dict[str
         for row in heapq.nsmallest(wanted.per_cell, in_cell, key=lambda row: sha256_text(seal + row["call"]))
     }
     declared = design.declared_stage(measure.table).measures[measure.column]
-    stage, requests = replay.experiment.stage(measure.table), {}
+    stage = replay.experiment.stage(measure.table)
+    requests: dict[Key, Request] = {}
     for judge, world in sorted({(key.endpoint, key.world) for key in map(Key.parse, rows)}):
         requests |= replay.requests_in(stage, replay.experiment.protocol.endpoint(judge), world)
     return {call: Question(requests[Key.parse(call)].origin, declared, row) for call, row in rows.items()}
-
-
 
 
 def labelling_of(replay: Replay, tables: Tables) -> Labelling | None:
@@ -108,5 +107,3 @@ def _value(question: Question, label: str) -> float:
         raise RecordError(
             f"labels/ gives {question.row['call']} the label {label}, which is not allowed."
         ) from None
-
-

@@ -1,6 +1,5 @@
 """How far a run is, per endpoint. It never looks at what the replies say."""
 
-from luckproof.records.run_journals import endpoint_of, journal_paths
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,8 +11,7 @@ from luckproof.pipeline.runs.run import open_run
 from luckproof.protocol.calls import Json
 from luckproof.records.progress_notes import Progress, read_progress
 from luckproof.records.registration.manifest import is_frozen
-from luckproof.records.registration.seal import is_sealed
-from luckproof.records.run_journals import fixed_shards, journal_path
+from luckproof.records.run_journals import endpoint_of, fixed_shards, journal_path, journal_paths
 from luckproof.records.tally import Tally
 
 HEADINGS = ("endpoint", "state", "done", "calls/s", "errors", "missing", "spend", "left")
@@ -101,6 +99,7 @@ def still_calling(folder: Path, experiment: Experiment) -> list[str]:
         return []
     statuses = endpoint_statuses(folder, experiment, run.withdrawn if run else ())
     return [status.id for status in statuses if not status.finished]
+
 
 def noted_tally(folder: Path, endpoint: str | None = None, stage: str | None = None) -> Tally:
     """Like `RunJournals.tally`, but from the workers' notes where those are current."""

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.batch.result_lines import check_batch_result
-from luckproof.endpoints.hosted.comparing.comparison import differences, is_known_route
+from luckproof.endpoints.hosted.comparing.comparison import differences
 from luckproof.endpoints.hosted.comparing.sent_request import Weight, leaves
 from luckproof.endpoints.hosted.reader_versions import KEPT_OF_OVERSIZED, READER, Reader
-from luckproof.endpoints.hosted.reply_formats import read_answer
-from luckproof.endpoints.hosted.server_text import encodable, one_line, received_bytes
+from luckproof.endpoints.hosted.server_text import one_line, received_bytes
 from luckproof.errors import RecordError
+from luckproof.legacy import read_by_litellm
 from luckproof.pipeline.experiment import frozen_experiment
 from luckproof.pipeline.runs.replay import Replay, Tables
 from luckproof.pipeline.runs.run import Run
@@ -28,22 +28,14 @@ from luckproof.records.run_journals import RunJournals, endpoint_of
 from luckproof.report.flow import batch_note
 from luckproof.report.numbers import counted
 
-_RESHAPES_TEXT = {"response_format", "format", "tools", "functions"}
-"""With these parameters, LiteLLM may make a text out of other parts of a reply."""
-
 
 def hold_against_bytes(entry: Entry, request: Json, reader: Reader, api_base: str | None = None) -> list[str]:
     """Raises where the bytes contradict the entry. Returns what they can neither show nor contradict."""
     try:
         if entry["type"] == "intent":
             return _hold_request(request, entry["sent"], reader, api_base)
-        if not (received := entry.get("received")):
-            return []
-        if entry["type"] == "fault" and received.keys() == {"status"}:
-            return _hold_kind(
-                entry["fault"]["kind"], reader.read_response(received["status"], b"{}", request)
-            )
-        return _hold_result(entry, received, request, reader)
+        received = entry.get("received")
+        return _hold_result(entry, received, request, reader) if received else []
     except RecordError as error:
         raise RecordError(f"call {entry['call']}: {error}") from None
 
@@ -60,15 +52,17 @@ def _hold_request(request: Json, sent: Json, reader: Reader, api_base: str | Non
     return [f"in the bytes sent, {one_line(difference.text)}" for difference in found]
 
 
-def _hold_kind(kind: str, by_status: Attempt | None) -> list[str]:
-    """A fault's body is private. Its status alone tells most kinds, but not a used-up quota, for one."""
-    if by_status and isinstance(by_status.result, Fault) and by_status.result.kind == kind:
-        return []
-    return [f"a fault's kind ({one_line(kind):.20}) does not follow from its status, and its text is private"]
-
-
 def _hold_result(entry: Entry, received: Json, request: Json, reader: Reader) -> list[str]:
-    status, body = received["status"], received_bytes(received)
+    status = received["status"]
+    if entry["type"] == "fault" and received.keys() == {"status"}:
+        # Its body is private. The status alone tells most kinds, but not a used-up quota, for one.
+        kind, by_status = entry["fault"]["kind"], reader.read_response(status, b"{}", request)
+        if by_status and isinstance(by_status.result, Fault) and by_status.result.kind == kind:
+            return []
+        return [
+            f"a fault's kind ({one_line(kind):.20}) does not follow from its status, and its text is private"
+        ]
+    body = received_bytes(received)
     if received.get("truncated"):
         if len(body) != KEPT_OF_OVERSIZED:
             raise RecordError(
@@ -79,7 +73,7 @@ def _hold_result(entry: Entry, received: Json, request: Json, reader: Reader) ->
     if attempt := reader.read_response(status, body, request):
         _require_same(entry, attempt)
         return []
-    return _hold_reading_by_litellm(entry, request, body)
+    return read_by_litellm.hold_reading(entry, request, body)
 
 
 def _require_same(entry: Entry, attempt: Attempt) -> None:
@@ -105,32 +99,15 @@ def _require_same(entry: Entry, attempt: Attempt) -> None:
         raise RecordError("the recorded cost differs from the bytes received.")
 
 
-def _hold_reading_by_litellm(entry: Entry, request: Json, body: bytes) -> list[str]:
-    """Reader 1 left some formats to LiteLLM. Most of them are known by now, so their text can be held."""
-    answer = read_answer(json.loads(body.decode(errors="replace"), strict=False))
-    if entry["type"] == "fault":
-        return ["LiteLLM took for a fault what looks like a reply"] if answer else []
-    text = entry["reply"]["text"]
-    written = encodable(answer.text) if answer else ""
-    is_reshaped = not _RESHAPES_TEXT.isdisjoint(request["params"])
-    comparable = (answer or is_known_route(request["model"])) and not is_reshaped
-    # LiteLLM leaves out a leading block of reasoning, and all messages but the first.
-    if comparable and text.strip() not in written:
-        raise RecordError("the recorded reply differs from the bytes received.")
-    if answer and text.strip() == written.strip():
-        return [
-            "LiteLLM read the reply: its text is in the bytes, but its status, tokens and model are unchecked"
-        ]
-    return ["LiteLLM read the reply, and that reading cannot be repeated"]
-
-
 class Inspection:
-    """Amendments and earlier seals name where each journal stood. It must pass through those marks."""
+    """Checks each journal entry as it is read.
+
+    Amendments and earlier seals name where each journal stood, and it must pass through those marks.
+    """
 
     def __init__(self, run: Run) -> None:
         self._manifests = run.manifests
-        panels = [frozen_experiment(manifest).protocol.endpoints for manifest in run.manifests]
-        self._hosted = [{e.id: e for e in panel if e.kind == "hosted"} for panel in panels]
+        self._hosted = [{e.id: e for e in frozen_experiment(manifest).hosted} for manifest in run.manifests]
         self._marks: dict[tuple[str, int], list[tuple[str, str]]] = defaultdict(list)
         self._replies_before: Counter[int] = Counter()
         self._doubted: dict[tuple[Path, str], set[str]] = defaultdict(set)
@@ -214,14 +191,7 @@ class Inspection:
             if has_wire and not entry.get("sent"):
                 raise RecordError(f"call {entry['call']} lacks the bytes that were sent.")
         elif entry["type"] == "outcome":
-            if session := session_of(entry["call"]):
-                self._inner.setdefault((path, session), set()).add(entry["call"])
-            else:
-                self._replies_before[in_force] += 1
-                _check_session(entry, self._inner.pop((path, entry["call"]), set()))
-            if has_wire and not entry.get("received"):
-                raise RecordError(f"call {entry['call']} lacks the bytes that were received.")
-            _check_score(entry, request)
+            self._check_outcome(path, entry, request, in_force, has_wire)
         if has_wire:
             reader = READER.at(manifest.fields["methods"])
             api_base = self._hosted[in_force][endpoint].api_base
@@ -230,16 +200,18 @@ class Inspection:
         elif "sent" in entry or "received" in entry:
             raise RecordError(f"call {entry['call']} has bytes, though it went to no provider.")
 
-
-def _check_session(outcome: Entry, answered: set[str]) -> None:
-    if set((outcome["reply"].get("session") or {}).get("calls", ())) != answered:
-        raise RecordError(f"call {outcome['call']} lists other model calls than the journal holds.")
-
-
-def _check_score(entry: Entry, request: Json) -> None:
-    reply = Reply(**entry["reply"])
-    if (reply.logprob is not None) != ("continuation" in request and reply.status == OK):
-        raise RecordError(f"call {entry['call']}: a reply has a score if, and only if, one was asked for.")
+    def _check_outcome(self, path: Path, entry: Entry, request: Json, in_force: int, has_wire: bool) -> None:
+        call, reply = entry["call"], Reply(**entry["reply"])
+        if session := session_of(call):
+            self._inner.setdefault((path, session), set()).add(call)
+        else:
+            self._replies_before[in_force] += 1
+            if set((reply.session or {}).get("calls", ())) != self._inner.pop((path, call), set()):
+                raise RecordError(f"call {call} lists other model calls than the journal holds.")
+        if has_wire and not entry.get("received"):
+            raise RecordError(f"call {call} lacks the bytes that were received.")
+        if (reply.logprob is not None) != ("continuation" in request and reply.status == OK):
+            raise RecordError(f"call {call}: a reply has a score if, and only if, one was asked for.")
 
 
 def check_calls(run: Run, inspection: Inspection, tell: Tell) -> tuple[RunJournals, Tables]:
@@ -287,17 +259,17 @@ def check_calls(run: Run, inspection: Inspection, tell: Tell) -> tuple[RunJourna
             "again from their source (such as a CSV), so read them there. No code in them was run."
         )
         tell(Claim("note", text))
-    return journals, tables
-
-
-def tell_of_bytes(run: Run, inspection: Inspection, tell: Tell) -> None:
     if inspection.unchecked_calls:
         causes = "; ".join(f"{cause} ({count:,})" for cause, count in inspection.unchecked.most_common())
         calls = counted(inspection.unchecked_calls, "call")
-        text = f"For {calls}, part of the record could not be held against the raw bytes: {causes}."
-        tell(Claim("note", text))
-    elif any(endpoint.kind == "hosted" for endpoint in run.experiment.protocol.endpoints):
+        tell(
+            Claim(
+                "note", f"For {calls}, part of the record could not be held against the raw bytes: {causes}."
+            )
+        )
+    elif run.experiment.hosted:
         tell(Claim("ok", "Each hosted call's whole request and reply match the raw bytes in the journal."))
+    return journals, tables
 
 
 def check_seal(run: Run, journals: RunJournals, outside: OutsideSources | None, tell: Tell) -> Proved:
@@ -313,7 +285,6 @@ def check_seal(run: Run, journals: RunJournals, outside: OutsideSources | None, 
     tell(Claim("ok", "The journals end where the seal says that they did."))
     if not gate.is_confirmatory(run.manifests):
         return NOT_STAMPED
-    chain = gate.chain_of(run.policy)
     for seal in filter(Path.exists, earlier):
-        check_timestamp(f"The earlier seal {seal.name}", seal, chain, outside, tell, minor=True)
-    return check_timestamp("The seal", path, chain, outside, tell)
+        check_timestamp(f"The earlier seal {seal.name}", seal, run, outside, tell, minor=True)
+    return check_timestamp("The seal", path, run, outside, tell)

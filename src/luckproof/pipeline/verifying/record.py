@@ -1,6 +1,5 @@
 """Check a record from its frozen files to its estimates. Nothing in it is run or changed."""
 
-from luckproof.pipeline.amending.differences import amendments_of
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from luckproof.analysis.plan.terms import Validation
 from luckproof.designs.labelling import Question
 from luckproof.errors import InputError, RecordError
+from luckproof.pipeline.amending.differences import amendments_of
 from luckproof.pipeline.amending.registered import Analysis
 from luckproof.pipeline.describing.run_facts import facts_of
 from luckproof.pipeline.results import analyse, fit_as_registered, rows_to_store
@@ -17,7 +17,7 @@ from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run, open_run
 from luckproof.pipeline.runs.run_labels import questions_of, seal_hash
 from luckproof.pipeline.verifying import stored_checks
-from luckproof.pipeline.verifying.call_checks import Inspection, check_calls, check_seal, tell_of_bytes
+from luckproof.pipeline.verifying.call_checks import Inspection, check_calls, check_seal
 from luckproof.pipeline.verifying.registration_checks import (
     OutsideSources,
     against_first_call,
@@ -28,7 +28,7 @@ from luckproof.pipeline.verifying.strength import Claim, Strength, Tell
 from luckproof.records.bundle import Opened, open_record
 from luckproof.records.label_files import label_paths, read_sheets, require_linked
 from luckproof.records.registration.bitcoin import Chain, Explorers
-from luckproof.records.registration.gate import chain_of, is_confirmatory
+from luckproof.records.registration.gate import is_confirmatory
 from luckproof.records.run_journals import RunJournals, journal_paths
 from luckproof.report.findings import Findings
 
@@ -93,14 +93,11 @@ def check_record(
         ) from None
 
 
-
-
 def _check_run(
     run: Run, strength: Strength, outside: OutsideSources | None, bundled: bool, tell: Tell
 ) -> Verified:
     inspection = Inspection(run)
     journals, tables = check_calls(run, inspection, tell)
-    tell_of_bytes(run, inspection, tell)
     seal = check_seal(run, journals, outside, tell)
     stored_checks.check_tables(run, journals, tables, bundled, tell)
     analysis = analyse(run, journals, tables)
@@ -154,9 +151,7 @@ def _check_labels(run: Run, analysis: Analysis, outside: OutsideSources | None, 
                 )
     require_linked(run.folder, seal_hash(run.folder))
     for path in label_paths(run.folder) if is_confirmatory(run.manifests) else []:
-        check_timestamp(
-            f"The sheet labels/{path.name}", path, chain_of(run.policy), outside, tell, minor=True
-        )
+        check_timestamp(f"The sheet labels/{path.name}", path, run, outside, tell, minor=True)
     if sheets:
         tell(Claim("ok", "The labels that count are of the calls that the seal chooses."))
         tell(Claim("note", "No record can show who gave a label, or that they did so blind."))

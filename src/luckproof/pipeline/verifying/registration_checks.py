@@ -43,24 +43,19 @@ class OutsideSources:
 
 def check_registration(run: Run, outside: OutsideSources | None, tell: Tell) -> Strength:
     first = run.manifests[0]
-    tell(
-        Claim("ok", f"The {len(first.files)} frozen files match the manifest, whose SHA-256 is {first.hash}.")
-    )
+    count = len(first.files)
+    tell(Claim("ok", f"The {count} frozen files match the manifest, whose SHA-256 is {first.hash}."))
     for number in range(1, len(run.manifests)):
         tell(_amendment_claim(run, number))
     if not gate.is_confirmatory(run.manifests):
         tell(Claim("note", gate.standing(run.folder, run.manifests, run.policy).sentence))
         return Strength(run.mode, first.hash, NOT_STAMPED, _NO_BEACON, NO_DEPOSIT)
-    chain, in_force = gate.chain_of(run.policy), registration_number(run.manifests)
-    stamp = check_timestamp("The registration", first.path, chain, outside, tell)
+    stamp = check_timestamp("The registration", first.path, run, outside, tell)
     for number, manifest in enumerate(run.manifests[1:], 1):
-        proved = check_timestamp(
-            f"Amendment {number}", manifest.path, chain, outside, tell, number != in_force
-        )
-        if number == in_force:
-            stamp = proved._replace(
-                text=f"of amendment {number}, which was made before any reply: {proved.text}"
-            )
+        is_minor = number != registration_number(run.manifests)
+        level, text = check_timestamp(f"Amendment {number}", manifest.path, run, outside, tell, is_minor)
+        if not is_minor:
+            stamp = Proved(level, f"of amendment {number}, which was made before any reply: {text}")
     try:
         gate.require_stamped(run.folder, run.manifests, run.policy)
     except gate.ClosedError as error:
@@ -72,8 +67,10 @@ def check_registration(run: Run, outside: OutsideSources | None, tell: Tell) -> 
 
 
 def check_timestamp(
-    subject: str, file: Path, chain: Chain, outside: OutsideSources | None, tell: Tell, minor: bool = False
+    subject: str, file: Path, run: Run, outside: OutsideSources | None, tell: Tell, minor: bool = False
 ) -> Proved:
+    """How far a file's date is proved. What is told of a `minor` one is a mere detail."""
+    chain = gate.chain_of(run.policy)
     evidence = evidence_of(file, chain)
     if outside and evidence.state in ("pending", "unchecked"):
         evidence, troubles = _upgraded_copy(file, chain, outside)
@@ -180,7 +177,7 @@ def _upgraded_copy(file: Path, chain: Chain, outside: OutsideSources) -> tuple[E
 
 
 def _check_deposit(run: Run, online: bool, tell: Tell) -> Deposited:
-    if not (gate.is_confirmatory(run.manifests) and run.policy.deposit):
+    if not run.policy.deposit:
         return NO_DEPOSIT
     receipt = deposits.receipt_of(run.manifests, run.policy)
     if receipt is None:
@@ -220,11 +217,9 @@ def _check_deposit(run: Run, online: bool, tell: Tell) -> Deposited:
 
 
 def against_first_call(deposit: Deposited, first_call: str | None, tell: Tell) -> Deposited:
-    if (
-        not (deposit.published and first_call)
-        or time_of(deposit.published) <= time_of(first_call) + _CLOCK_ERROR
-    ):
+    published = deposit.published
+    if not (published and first_call) or time_of(published) <= time_of(first_call) + _CLOCK_ERROR:
         return deposit
-    text = f"published {deposit.published[:16]}, AFTER the first call ({first_call[:16]})"
+    text = f"published {published[:16]}, AFTER the first call ({first_call[:16]})"
     tell(Claim("note", f"The registration's deposit was {text}."))
     return deposit._replace(level="late", text=f"DOI {deposit.doi}, {text}")

@@ -25,30 +25,21 @@ _MOST_NAMED = 5
 
 
 def check_tables(run: Run, journals: RunJournals, tables: Tables, bundled: bool, tell: Tell) -> None:
+    def check(name: str, columns: Sequence[Column], rows: Callable[[], Iterable[Json]], count: int) -> None:
+        parquet, csv = run.folder / f"{name}.parquet", run.folder / f"{name}.csv"
+        _require_sane_size(parquet, count)
+        require_same(parquet.name, parquet_rows(parquet), rows())
+        if bundled or csv.exists():
+            require_same(csv.name, _stored_csv(csv, columns), rows(), is_csv=True)
+
     for name, columns in run.experiment.tables.items():
-        _check_table(run.folder, name, columns, tables[name].__iter__, len(tables[name]), bundled)
+        check(name, columns, tables[name].__iter__, len(tables[name]))
     names = list(tables)
     # Release 1 wrote no such table.
     if any((run.folder / f"{REPLIES}.{kind}").exists() for kind in ("parquet", "csv")):
-        count = journals.tally().answered
-        _check_table(run.folder, REPLIES, REPLY_COLUMNS, lambda: reply_rows(journals), count, bundled)
+        check(REPLIES, REPLY_COLUMNS, lambda: reply_rows(journals), journals.tally().answered)
         names.append(REPLIES)
     tell(Claim("ok", f"Every reply was parsed again, and the tables match: {', '.join(names)}."))
-
-
-def _check_table(
-    folder: Path,
-    name: str,
-    columns: Sequence[Column],
-    rows: Callable[[], Iterable[Json]],
-    count: int,
-    bundled: bool,
-) -> None:
-    parquet, csv = folder / f"{name}.parquet", folder / f"{name}.csv"
-    _require_sane_size(parquet, count)
-    require_same(parquet.name, parquet_rows(parquet), rows())
-    if bundled or csv.exists():
-        require_same(csv.name, _stored_csv(csv, columns), rows(), is_csv=True)
 
 
 def _require_sane_size(path: Path, count: int) -> None:
