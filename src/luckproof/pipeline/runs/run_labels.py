@@ -1,6 +1,5 @@
 """Which of a judge's calls are to be labelled, and what the labels that a run holds make of them."""
 
-from luckproof.protocol.calls import Request
 import heapq
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from luckproof.designs.design import FactorialDesign
 from luckproof.designs.labelling import Question
 from luckproof.errors import RecordError
 from luckproof.pipeline.runs.replay import Replay, Tables
-from luckproof.protocol.calls import Json, Key
+from luckproof.protocol.calls import Json, Key, Request
 from luckproof.protocol.files import sha256_file
 from luckproof.protocol.materials import sha256_text
 from luckproof.records.label_files import Sheet, label_paths, read_sheets
