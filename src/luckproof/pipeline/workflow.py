@@ -72,8 +72,7 @@ class Workflow:
         self._folder_of = cache(partial(run_folder, self._root, self._experiment))
         self._loaded = cache(partial(working_experiment, self._root, self._settings.protocol))
         self._config = json.dumps(dict(config))
-        self._watch: Watch | None = None
-        self._turn = ExitStack()
+        self._watching = ExitStack()
         self._mode: str | None = None
         self._affordable: set[str] = set()
         self.fixed_tables = tuple(table.name for table in self._experiment.design.fixed_tables)
@@ -146,21 +145,15 @@ class Workflow:
 
     def start_watching(self) -> None:
         if mode := self._mode:
-            self._turn.enter_context(turn_at(self._folder_of(mode)))
-            StopRequest(self._folder_of(mode)).make_on_sigterm()
-            experiment = self._in_mode(mode)
-            self._watch = Watch(lambda: endpoint_statuses(self._folder_of(mode), experiment, read=last_note))
-            self._watch.start()
+            folder, experiment = self._folder_of(mode), self._in_mode(mode)
+            self._watching.enter_context(turn_at(folder))
+            StopRequest(folder).make_on_sigterm()
+            self._watching.callback(StopRequest(folder).clear)
+            self._watching.enter_context(Watch(lambda: endpoint_statuses(folder, experiment, read=last_note)))
 
     def stop_watching(self, failed: bool) -> None:
-        if self._watch:
-            self._watch.end()
-        if not self._mode:
-            return
-        folder = self._folder_of(self._mode)
-        StopRequest(folder).clear()
-        self._turn.close()
-        if failed and fixed_shards(folder):
+        self._watching.close()
+        if failed and self._mode and fixed_shards(folder := self._folder_of(self._mode)):
             with _plain_errors():
                 withdrawn = open_run(folder).withdrawn if is_frozen(folder) else ()
                 show_unfinished(endpoint_statuses(folder, self._in_mode(self._mode), withdrawn))

@@ -61,33 +61,31 @@ class Strength:
     unchecked_calls: int = 0
     """Those that could not be held whole against their raw bytes."""
 
-    @property
-    def is_real(self) -> bool:
-        facts = self.facts
-        return facts is not None and not facts.pool[0].simulated and not facts.from_functions
 
     def meets(self) -> dict[str, bool]:
         """By the names that `--require` takes."""
-        registered = self.mode == "confirmatory"
+        facts = self.facts
+        is_real = facts is not None and not facts.pool[0].simulated and not facts.from_functions
         return {
-            "results": self.facts is not None,
-            "registered": registered,
+            "results": facts is not None,
+            "registered": self.mode == "confirmatory",
             "bitcoin": self.timestamp.level in IN_BITCOIN,
             "beacon": self.beacon.level in IN_BITCOIN,
             "seal": self.seal is not None and self.seal.level in IN_BITCOIN,
             "deposit": self.deposit.level == "confirmed",
-            "real": self.is_real,
-            "provider": self.is_real and self.facts is not None and all_went_to_providers(self.facts),
+            "real": is_real,
+            "provider": is_real and facts is not None and all_went_to_providers(facts),
             "unamended": not any(amendment.replies_seen for amendment in self.amendments),
         }
 
     def aspects(self) -> list[tuple[str, str]]:
         """Headings and short texts. A heading is left empty where the one above goes on."""
         amendments = [amendment_sentence(amendment) for amendment in self.amendments] or ["none"]
+        unregistered = f"NONE: its mode is `{self.mode}`, and no result is confirmatory"
         aspects = [
             ("Replies", self._replies()),
             *(("", text) for text in (destinations(self.facts) if self.facts else ())),
-            ("Registration", self._registration()),
+            ("Registration", f"SHA-256 {self.manifest}" if self.mode == "confirmatory" else unregistered),
             ("Timestamp", self.timestamp.text),
             ("Beacon", self.beacon.text),
             ("Public deposit", self.deposit.text),
@@ -119,10 +117,6 @@ class Strength:
             "meets": [name for name, met in self.meets().items() if met],
         }
 
-    def _registration(self) -> str:
-        if self.mode != "confirmatory":
-            return f"NONE: its mode is `{self.mode}`, and no result is confirmatory"
-        return f"SHA-256 {self.manifest}"
 
     def _replies(self) -> str:
         if self.facts is None:
