@@ -61,7 +61,6 @@ class Strength:
     unchecked_calls: int = 0
     """Those that could not be held whole against their raw bytes."""
 
-
     def meets(self) -> dict[str, bool]:
         """By the names that `--require` takes."""
         facts = self.facts
@@ -116,7 +115,6 @@ class Strength:
             "unchecked_calls": self.unchecked_calls,
             "meets": [name for name, met in self.meets().items() if met],
         }
-
 
     def _replies(self) -> str:
         if self.facts is None:
