@@ -22,7 +22,7 @@ from luckproof.cli import main
 from luckproof.endpoints.batch import offers
 from luckproof.endpoints.batch.provider_apis import AnthropicApi
 from luckproof.endpoints.batch.result_lines import read_line
-from luckproof.endpoints.batch.spool import Draft
+from luckproof.endpoints.batch.tracking import Draft
 from luckproof.endpoints.caller import PausedError
 from luckproof.endpoints.hosted.hosted_client import HostedClient
 from luckproof.errors import RecordError, UnfinishedError
@@ -188,8 +188,8 @@ def test_anthropics_batch_names_the_beta_that_a_later_requests_schema_needs(prov
         for request in (plain, replace(plain, schema=schema)):
             draft.add(await client.wire(key, request))
         draft.finish()
-        with draft.file:
-            await draft.api.create(draft.name, "", draft.file)
+        with draft.file, draft.reopened() as requests:
+            await draft.api.create(draft.name, "", requests)
         await client.close()
 
     asyncio.run(send())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sessions import needs_mcp, needs_sandbox, replies, write_study
 from stand_ins.provider import Provider
 
-from luckproof.endpoints.hosted.comparing.comparison import differences
+from luckproof.endpoints.hosted.comparison import differences
 from luckproof.endpoints.hosted.relay import FORMATS, accepted, body_to_send
 from luckproof.records.run_journals import RunJournals
 

@@ -10,9 +10,9 @@ from stand_ins.provider import TRANSPORT_FAULTS, USAGE
 from luckproof.endpoints.caller import PausedError
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.endpoints.hosted.stencil import Translator
-from luckproof.endpoints.hosted.translate import from_wire, to_wire
+from luckproof.endpoints.hosted.translate import to_wire
 from luckproof.errors import InputError, RecordError, UnfinishedError
-from luckproof.legacy.readers.reader_1 import read_openai, read_response
+from luckproof.legacy.readers.reader_1 import read_response, read_through_litellm
 from luckproof.pipeline.checks.sent_requests import check_sent_parameters
 from luckproof.pipeline.runs.status import endpoint_statuses
 from luckproof.pipeline.verifying.call_checks import hold_against_bytes
@@ -214,7 +214,7 @@ def test_a_format_that_only_litellm_knows_is_read_through_it():
     }
     body = json.dumps(answer).encode()
     assert read_response(200, body) is None
-    attempt = read_openai(asyncio.run(from_wire(arguments, body)))
+    attempt = asyncio.run(read_through_litellm(arguments, body))
     assert (attempt.result.text, attempt.usage) == ("hi", (3, 2))
 
 

@@ -16,7 +16,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 local_model = pytest.importorskip("luckproof.endpoints.local.local_model")
-LocalClient = pytest.importorskip("luckproof.endpoints.local.local_client").LocalClient
+LocalClient = local_model.LocalClient
 
 CONTEXT = 4096
 GREEDY = {"max_tokens": 6, "temperature": 0, "top_p": 1}

@@ -9,8 +9,7 @@ import yaml
 from forging import rewrite_journal
 
 from luckproof.cli import main
-from luckproof.endpoints.attempt import Attempt, Prepared
-from luckproof.endpoints.simulated import SimulatedClient
+from luckproof.endpoints.attempt import Attempt, Prepared, SimulatedClient
 from luckproof.errors import InputError, UnfinishedError
 from luckproof.records.run_journals import RunJournals
 

@@ -1,10 +1,10 @@
-"""One try at one call, as every kind of endpoint reports it."""
+"""One try at one call, as every kind of client reports it, and the simplest client."""
 
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from luckproof.errors import Place, Problem, WayOut
+from luckproof.errors import Problem, WayOut
 from luckproof.protocol.calls import Json, Key, Reply, Request
 
 Tokens = tuple[int, int]
@@ -41,6 +41,8 @@ class Fault:
     message: str
     """For the user alone: it is never published."""
     retry_after: float | None = None
+    way_out: WayOut | None = None
+    """Where one is known that is more to the point than that of its kind."""
 
     @property
     def retryable(self) -> bool:
@@ -50,7 +52,7 @@ class Fault:
     def problem(self) -> Problem:
         """What a user is told of a lasting fault."""
         cause, way_out = _LASTING[self.kind]
-        return Problem(f"{cause} ({self.message}).", way_out=way_out)
+        return Problem(f"{cause} ({self.message}).", way_out=self.way_out or way_out)
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,18 @@ class Client(typing.Protocol):
     async def close(self) -> None: ...
 
 
-def place_under(where: str, *keys: str | int) -> str:
-    """The place of one of an endpoint's keys, for a client's errors."""
-    if isinstance(where, Place):
-        return Place(where.file, where.line, (*where.keys, *keys))
-    return ".".join((where, *map(str, keys)))
+@dataclass(frozen=True)
+class SimulatedClient:
+    """A study's scripted agent, in the place of a model."""
+
+    model: str
+    agent: Callable[[Key, Request], Reply]
+
+    async def prepare(self, key: Key, request: Request) -> Prepared:
+        async def send() -> Attempt:
+            return Attempt(self.agent(key, request), served_model=self.model)
+
+        return Prepared(send)
+
+    async def close(self) -> None:
+        pass

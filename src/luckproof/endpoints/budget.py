@@ -58,7 +58,7 @@ def _reserve(tally: Tally, mean_usd: float, most_usd: float, limit: float, in_ba
 
 
 class Budget:
-    """One job's part in it. A job has a journal for each endpoint that it calls."""
+    """One job's part in the cap. A job has a journal for each endpoint that it calls."""
 
     def __init__(
         self, folder: Path, journals: Sequence[Journal], cap: float, price_of: Callable[[str], Price | None]
@@ -79,7 +79,9 @@ class Budget:
         """Whether this job does nothing but wait for room that other jobs hold."""
         return self._queue.locked() and not any(self._in_flight.values())
 
-    async def claim(self, journal: Journal, limits: Json, in_batch: bool, stopped: asyncio.Event) -> bool:
+    async def claim(
+        self, journal: Journal, limits: Json, stopped: asyncio.Event, in_batch: bool = False
+    ) -> bool:
         """Whether the call may leave. If not, the job is stopped, or must first collect its batches.
 
         If so, the caller must journal its intent before it next awaits: that spends the claim.

@@ -2,23 +2,27 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from luckproof.endpoints.attempt import Attempt, Client, Fault, Prepared
 from luckproof.endpoints.budget import Budget
-from luckproof.endpoints.entries import Recorder, checked
-from luckproof.endpoints.pacing import NewSchemas, Pace, backoff, limits_new_schemas, rest
+from luckproof.endpoints.hosted.error_formats import GATEWAY_TIMEOUTS
+from luckproof.endpoints.pacing import Pace, backoff, limits_new_schemas, rest
+from luckproof.endpoints.prices import Price
 from luckproof.endpoints.stopping import FailedCalls, MissingReplies, advice_on_cuts
 from luckproof.errors import LuckproofError, Problem, UnfinishedError, WayOut
 from luckproof.protocol.calls import Json, Key, Reply, Request, session_of
+from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import Settings
+from luckproof.records.journal import JournalWriter, request_digest
 
 MAX_RETRY_AFTER_S = 900
+AFTER_THE_OUTAGE = "Run the same command when the provider is back."
 _CUT_RETRIES = 1
 """A provider may finish, and bill, each call that we or a gateway stopped waiting for."""
-_GATEWAY_TIMEOUTS = (504, 524)
 _BAD_GATEWAY = 502
 _AT_ONCE_S = 1
 _LONG_SILENCE = 1 / 20
@@ -39,18 +43,102 @@ class DeferredCallError(OpenCallError):
     """It has not failed, and goes out in a later pass, once this job's batches have given back room."""
 
 
+@dataclass(frozen=True)
+class Recorder:
+    """Writes an endpoint's attempts as journal entries, however they were sent."""
+
+    endpoint: Endpoint
+    journal: JournalWriter
+    manifest: str
+    price: Price | None
+
+    def limits(self, prepared: Prepared) -> Json:
+        """The most that an attempt can use and cost. Its intent reserves it, and its result frees it."""
+        most_tokens = prepared.most_tokens
+        most_usd = self.price.of(most_tokens) if self.price and most_tokens else None
+        return {"most_tokens": most_tokens, "most_usd": most_usd}
+
+    def intent(self, key: Key, request: Request, old: Prepared | None = None, **more: object) -> None:
+        if old:
+            more["sent"] = old.sent
+        asked = self.endpoint.full_request(key.stage, request)
+        self.journal.append("intent", call=key.call, manifest=self.manifest, request=asked, **_present(more))
+
+    def result(
+        self, call: str, request: Request, attempt: Attempt, limits: Json, seconds: float, **more: object
+    ) -> None:
+        result = attempt.result
+        fields = {"call": call, "seconds": round(seconds, 4), "usage": attempt.usage}
+        fields |= self._cost(attempt, request, more.get("batch"))
+        fields |= _present({"received": attempt.received, "provider": attempt.provider, **limits, **more})
+        if isinstance(result, Fault):
+            private = {"message": result.message, **(attempt.private or {})}
+            fault = {"kind": result.kind, "retry_after": result.retry_after}
+            self.journal.append("fault", private, **fields, fault=fault)
+            return
+        usable = "unjudged"
+        try:
+            usable = request.judge(result)
+        finally:  # A bug in a parser must not cost the reply.
+            fields |= {"reply": result.as_json(), "usable": usable, "served_model": attempt.served_model}
+            self.journal.append("outcome", attempt.private, **fields)
+
+    def _cost(self, attempt: Attempt, request: Request, batch: object) -> Json:
+        """What the provider billed, for the call or for its whole batch. Failing that, tokens times price."""
+        if isinstance(batch, str) and self.journal.tally.is_billed(batch):
+            return {"cost_usd": None, "billed": "batch"}
+        if attempt.cost_usd is not None:
+            return {"cost_usd": attempt.cost_usd, "billed": "call"}
+        if not (self.price and attempt.usage):
+            return {"cost_usd": None}
+        params = self.endpoint.params_in(self.journal.path.parent.name, request)
+        whole = {**(attempt.received or {}), **(attempt.private or {})}
+        return {"cost_usd": self.price.of_response(attempt.usage, whole, params)}
+
+
+def _present(fields: Json) -> Json:
+    """The journal leaves out what is unknown, and marks that are not set."""
+    return {name: value for name, value in fields.items() if value is not None and value is not False}
+
+
 @dataclass
 class _Tries:
-    """Of one call, in this process."""
+    """How one call has fared in this process."""
 
+    settings: Settings
     failures: int = 0
     cut_after_s: list[float] = field(default_factory=list)
-    are_used_up: bool = False
     sent_at: float = 0.0
+
+    def last_problem(self, fault: Fault) -> Problem | None:
+        """Why no further try follows this fault, if so."""
+        was_cut_too_often = len(self.cut_after_s) > _CUT_RETRIES
+        if not fault.retryable:
+            return fault.problem
+        if self.failures <= self.settings.retries and not was_cut_too_often:
+            return None
+        if fault.kind == "timeout":
+            seconds = self.settings.timeout_s
+            cause = f"was slower than the timeout ({seconds:g} s), and each try may have been billed."
+            return Problem(cause, way_out=WayOut.RAISE_TIMEOUT)
+        if was_cut_too_often:
+            return Problem(f"was cut off ({fault.message}).", way_out=advice_on_cuts(self.cut_after_s))
+        return Problem(f"failed {self.failures} times ({fault.message}).", way_out=AFTER_THE_OUTAGE)
+
+    def wait_after(self, fault: Fault) -> float:
+        asked_s = fault.retry_after or 0
+        if asked_s > MAX_RETRY_AFTER_S:
+            cause = f"the provider asks for a wait of {asked_s:,.0f} s."
+            raise UnfinishedError(cause, way_out="Run the same command after it.")
+        if asked_s and fault.kind == "throttled":
+            return asked_s
+        return max(asked_s, backoff(self.settings.backoff_s, self.failures))
 
 
 @dataclass
 class Caller:
+    """Makes one endpoint's live calls in a job."""
+
     recorder: Recorder
     client: Client
     settings: Settings
@@ -70,12 +158,24 @@ class Caller:
         self._failed = FailedCalls()
         self._last_failure = Problem("")
         self._trying = 0
-        self._new_schemas = NewSchemas()
+        self._known_schemas: set[bytes] = set()
+        self._first_with_schema: dict[bytes, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def stop(self, failure: LuckproofError) -> None:
         """No request leaves after this. Those in flight are still recorded."""
         self.failure = self.failure or failure
         self.stopped.set()
+
+    @contextmanager
+    def stopping_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except LuckproofError as failure:
+            self.stop(failure)
+            raise
+        except OSError as error:
+            self.stop(UnfinishedError(f"{error}.", way_out="Once that is mended, run the same command."))
+            raise self.failure or error from None
 
     def stop_if_unwanted(self) -> None:
         """Calls that are waiting for their turn would not notice by themselves."""
@@ -86,24 +186,25 @@ class Caller:
 
     async def call(self, key: Key, request: Request) -> Reply:
         if request.schema and limits_new_schemas(self._endpoint):
-            return await self._new_schemas.in_turn(request.schema, lambda: self._call(key, request))
+            # A schema's first call goes alone, since all that leave before it is compiled may count as new.
+            digest = request_digest(request.schema)
+            async with self._first_with_schema[digest]:
+                if digest not in self._known_schemas:
+                    reply = await self._call(key, request)
+                    self._known_schemas.add(digest)
+                    return reply
         return await self._call(key, request)
 
     async def _call(self, key: Key, request: Request) -> Reply:
         await self.pace.enter()
         try:
-            await self._wait_out_doubt()
-            self._trying += 1
-            try:
-                return await self._with_retries(key, request)
-            finally:
-                self._trying -= 1
-        except LuckproofError as failure:
-            self.stop(failure)
-            raise
-        except OSError as error:
-            self.stop(UnfinishedError(f"{error}. Once that is mended, run the same command."))
-            raise self.failure or error from None
+            with self.stopping_on_failure():
+                await self._wait_out_doubt()
+                self._trying += 1
+                try:
+                    return await self._with_retries(key, request)
+                finally:
+                    self._trying -= 1
         finally:
             self.pace.leave()
 
@@ -120,11 +221,15 @@ class Caller:
     def _require_not_paused(self) -> None:
         may_pause = self._paid and self._endpoint.id not in self.settings.go_on
         if may_pause and (reason := self.missing.reason_to_pause(self._journal.name)):
-            raise PausedError(reason, way_out=WayOut.GO_ON, endpoint=self._endpoint.id)
+            raise PausedError(reason, "", WayOut.GO_ON, self._endpoint.id)
 
-    async def has_room(self, limits: Json, in_batch: bool = False) -> bool:
-        """Whether the budget lets a call with these limits leave. If so, journal its intent at once."""
-        return not self.budget or await self.budget.claim(self._journal, limits, in_batch, self.stopped)
+    async def wait_for_turn(self, tokens: float, limits: Json) -> None:
+        """Until the pace and the budget let a call leave. Its intent must then be journalled at once."""
+        await self.pace.turn(tokens, self.stopped)
+        has_room = not self.budget or await self.budget.claim(self._journal, limits, self.stopped)
+        self.require_running()
+        if not has_room:
+            raise DeferredCallError
 
     async def _wait_out_doubt(self) -> None:
         """After a row of failed calls no other starts, until those under way have shown what it is."""
@@ -137,8 +242,7 @@ class Caller:
         return UnfinishedError.of([replace(self._last_failure, cause=lead + self._last_failure.cause)])
 
     async def _with_retries(self, key: Key, request: Request) -> Reply:
-        tries, history = _Tries(), self._journal.histories.get(key.call)
-        failed_before = bool(history and history.final_fault)
+        tries, failed_before = _Tries(self.settings), self.has_failed_before(key)
         while True:
             if self.failure:  # The files are looked at only once, just before the request leaves.
                 raise self.failure.with_traceback(None)
@@ -149,14 +253,14 @@ class Caller:
                 self._failed.add(False)
                 self.trouble = ""
                 return result
-            if tries.are_used_up:
-                self._last_failure = _explanation(result, tries, self.settings)
+            if problem := tries.last_problem(result):
+                self._last_failure = problem
                 if not self._may_be_the_prompt(key, result):
                     raise self._error_on_last_failure("a call " if result.retryable else "")
-                if not failed_before:  # A prompt that is known to fail says nothing of the provider.
+                if not failed_before:
                     self._failed.add(True)
                 raise OpenCallError
-            wait = self._wait_after(result, tries.failures)
+            wait = tries.wait_after(result)
             if tries.failures > 1:
                 self.trouble = f"retrying: {result.message}"
             if result.kind == "throttled":
@@ -171,39 +275,36 @@ class Caller:
             return self._journal.tally.answered > 0
         return fault.kind in ("transient", "timeout")
 
-    def _wait_after(self, fault: Fault, failures: int) -> float:
-        if (fault.retry_after or 0) > MAX_RETRY_AFTER_S:
-            raise UnfinishedError(
-                f"the provider asks for a wait of {fault.retry_after:,.0f} s. Run the same command after it."
-            )
-        if fault.retry_after and fault.kind == "throttled":
-            return fault.retry_after
-        return max(fault.retry_after or 0, backoff(self.settings.backoff_s, failures))
+    def has_failed_before(self, key: Key) -> bool:
+        """Whether an earlier run gave up on this call. Its next failure then says nothing of the provider."""
+        history = self._journal.histories.get(key.call)
+        return bool(history and history.final_fault)
 
     async def _attempt(self, key: Key, request: Request, tries: _Tries) -> Reply | Fault:
         tally = self._journal.tally
         replies = tally.answered + tally.inner
         prepared = await self.client.prepare(key, request)
-        expected = self._expected_tokens(prepared)
-        await self.pace.turn(expected, self.stopped)
-        limits = self.recorder.limits(prepared)
-        has_room = await self.has_room(limits)
-        self.require_running()
-        if not has_room:
-            raise DeferredCallError
+        expected, limits = self._expected_tokens(prepared), self.recorder.limits(prepared)
+        await self.wait_for_turn(expected, limits)
         with self.budget.in_flight(self._journal) if self.budget else nullcontext():
-            self.recorder.intent(key, request, prepared)
+            self.recorder.intent(key, request, sent=prepared.sent, **limits)
             if self._paid:
                 await self._journal.sync()
             tries.sent_at = time.monotonic()
-            attempt = checked(await prepared.send())
+            attempt = await prepared.send()
+            if isinstance(attempt.result, Reply) and attempt.result.impossible_score:
+                fault = Fault("score", f"a log-probability of {attempt.result.logprob}")
+                attempt = replace(attempt, result=fault)
             result, seconds = attempt.result, time.monotonic() - tries.sent_at
             if was_cut := self._was_cut(attempt, seconds):
                 tries.cut_after_s.append(seconds)
+            last_try = False
             if isinstance(result, Fault):
-                self._count(result, tries, others_got_through=tally.answered + tally.inner > replies)
-            marks = {"last_try": tries.are_used_up or None, "cut": was_cut or None}
-            self.recorder.result(key.call, request, attempt, limits, seconds, **marks)
+                # Being throttled while other calls get through is a busy provider, not a broken one.
+                is_busy = result.kind == "throttled" and tally.answered + tally.inner > replies
+                tries.failures = 1 if is_busy else tries.failures + 1
+                last_try = bool(tries.last_problem(result))
+            self.recorder.result(key.call, request, attempt, limits, seconds, last_try=last_try, cut=was_cut)
         if attempt.usage:
             self.pace.charge(sum(attempt.usage) - expected)
         if isinstance(result, Fault):
@@ -222,18 +323,8 @@ class Caller:
         if not self._paid or seconds < _AT_ONCE_S:
             return False
         may_be_billed = attempt.usage is None or status == _BAD_GATEWAY
-        return status in _GATEWAY_TIMEOUTS or (
-            may_be_billed and seconds > self.settings.timeout_s * _LONG_SILENCE
-        )
-
-    def _count(self, fault: Fault, tries: _Tries, others_got_through: bool) -> None:
-        # Being throttled while other calls get through is a busy provider, not a broken one.
-        tries.failures = 1 if fault.kind == "throttled" and others_got_through else tries.failures + 1
-        tries.are_used_up = (
-            not fault.retryable
-            or tries.failures > self.settings.retries
-            or len(tries.cut_after_s) > _CUT_RETRIES
-        )
+        was_long_silent = seconds > self.settings.timeout_s * _LONG_SILENCE
+        return status in GATEWAY_TIMEOUTS or (may_be_billed and was_long_silent)
 
     def _expected_tokens(self, prepared: Prepared) -> float:
         tally = self._journal.tally
@@ -241,16 +332,3 @@ class Caller:
             return sum(tally.tokens) / calls
         most_input, most_output = prepared.most_tokens or (0, 0)
         return most_input / _BYTES_PER_TOKEN + most_output
-
-
-def _explanation(fault: Fault, tries: _Tries, settings: Settings) -> Problem:
-    """Why a call has used up its tries."""
-    if fault.kind == "timeout":
-        cause = f"was slower than `timeout_s` ({settings.timeout_s:g} s), and each try may have been billed."
-        return Problem(cause, way_out="Raise `timeout_s` and run the same command.")
-    if len(tries.cut_after_s) > _CUT_RETRIES:
-        return Problem(f"was cut off ({fault.message}).", way_out=advice_on_cuts(tries.cut_after_s))
-    if fault.retryable:
-        cause = f"failed {tries.failures} times ({fault.message})."
-        return Problem(cause, way_out="Run the same command when the provider is back.")
-    return fault.problem

@@ -3,12 +3,10 @@
 import asyncio
 import random
 import time
-from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections import deque
+from contextlib import suppress
 
-from luckproof.protocol.calls import Json, Reply
 from luckproof.protocol.protocols import Endpoint
-from luckproof.records.journal import request_digest
 
 PER_MINUTE = 20
 """New schemas that Anthropic takes. It publishes no figure, so this is the least that its users report."""
@@ -22,24 +20,9 @@ def limits_new_schemas(endpoint: Endpoint) -> bool:
     return endpoint.kind == "hosted" and ("anthropic" in endpoint.model or "claude" in endpoint.model)
 
 
-class NewSchemas:
-    """A schema's first call goes alone, since all that leave before it is compiled may count as new."""
-
-    def __init__(self) -> None:
-        self._known: set[bytes] = set()
-        self._first: dict[bytes, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    async def in_turn(self, schema: Json, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        digest = request_digest(schema)
-        async with self._first[digest]:
-            if digest not in self._known:
-                reply = await call()
-                self._known.add(digest)
-                return reply
-        return await call()
-
-
 class Pace:
+    """Limits on the requests and tokens in a minute, and on open calls. Throttling lowers the last."""
+
     def __init__(self, concurrency: int, rpm: float | None = None, tpm: float | None = None) -> None:
         self._ceiling = concurrency
         self._window = float(concurrency)
@@ -121,8 +104,6 @@ def backoff(first_s: float, failures: int) -> float:
 
 
 async def rest(seconds: float, stopped: asyncio.Event) -> None:
-    try:
+    with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await stopped.wait()
-    except TimeoutError:
-        pass

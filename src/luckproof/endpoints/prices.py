@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from luckproof.endpoints.hosted.error_formats import mapping
-from luckproof.endpoints.hosted.server_text import parsed
+from luckproof.endpoints.hosted.server_text import mapping, parsed
 from luckproof.endpoints.pins import pinned
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import Endpoint
@@ -133,14 +133,13 @@ def listing(endpoint: Endpoint) -> Json:
         return {}
     from luckproof.endpoints.hosted.translate import remembered
 
-    return dict(remembered(f"listing of {endpoint.model}", lambda llm: _listed(endpoint, llm.model_cost)))
+    def look_up(litellm: Any) -> Json:
+        if endpoint.model in litellm.model_cost:
+            return dict(litellm.model_cost[endpoint.model])
+        bare = litellm.model_cost.get(endpoint.model_name, {})
+        return dict(bare) if bare.get("litellm_provider") == endpoint.model.split("/")[0] else {}
 
-
-def _listed(endpoint: Endpoint, listings: Json) -> Json:
-    if endpoint.model in listings:
-        return dict(listings[endpoint.model])
-    bare = listings.get(endpoint.model_name, {})
-    return dict(bare) if bare.get("litellm_provider") == endpoint.model.split("/")[0] else {}
+    return dict(remembered(f"listing of {endpoint.model}", look_up))
 
 
 def _tier_name(word: object) -> str:

@@ -1,22 +1,20 @@
 """What the providers' batch APIs have in common, and the requests that reach them."""
 
 import json
-import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from typing import IO, Any, ClassVar, NamedTuple
+from typing import IO, Any, ClassVar
 from urllib.parse import parse_qsl, quote
 
 import aiohttp
 
 from luckproof.endpoints.attempt import Fault
-from luckproof.endpoints.hosted.hosted_client import NEVER_SENT, HostedClient
+from luckproof.endpoints.hosted.hosted_client import NEVER_SENT, HostedClient, no_connection
 from luckproof.endpoints.hosted.reader import read_failure
 from luckproof.endpoints.hosted.server_text import excerpt, parsed
 from luckproof.endpoints.hosted.translate import Wire
 from luckproof.protocol.calls import Json
-from luckproof.protocol.network import cause_of
 
 _CHUNK_BYTES = 2**16
 _LONGEST_TRANSFER_S = 3600
@@ -56,17 +54,13 @@ class Remote:
     """Of the whole batch, as the provider reports it."""
 
 
-class Answer(NamedTuple):
-    data: Any
-    headers: Mapping[str, str]
-
-
 class BatchApi(ABC):
     """One provider's batch API. The defaults are OpenAI's ways, which most providers follow.
 
     Its address and key are those of a live request, so `api_base` and every variable work the same.
     """
 
+    batches_path: ClassVar[str] = "/batches"
     between: ClassVar[bytes] = b"\n"
     end: ClassVar[bytes] = b"\n"
     """With `start`, these frame the requests in what is uploaded."""
@@ -81,11 +75,12 @@ class BatchApi(ABC):
     def __init__(self, client: HostedClient, wire: Wire, timeout_s: float) -> None:
         self._client, self._wire = client, wire
         self.url, _, query = wire.url.partition("?")
+        self._route = "/responses" if self.url.endswith("/responses") else "/chat/completions"
+        self._base = self.url.removesuffix(self._route)
         self._query = dict(parse_qsl(query))
         self._headers = {name: value for name, value in wire.headers.items() if name != "content-type"}
-        self._timeout = aiohttp.ClientTimeout(
-            total=max(timeout_s, _LONGEST_TRANSFER_S), sock_connect=30, sock_read=timeout_s
-        )
+        longest_s = max(timeout_s, _LONGEST_TRANSFER_S)
+        self._timeout = aiohttp.ClientTimeout(total=longest_s, sock_connect=30, sock_read=timeout_s)
 
     @property
     def access(self) -> str:
@@ -98,11 +93,6 @@ class BatchApi(ABC):
 
     def include(self, wire: Wire) -> None:  # noqa: B027
         """Takes what a request's own headers say, since a batch has only one set."""
-
-    @property
-    @abstractmethod
-    def _batches(self) -> str:
-        """The URL of the account's batches."""
 
     @abstractmethod
     def _remote(self, batch: Json) -> Remote:
@@ -120,25 +110,24 @@ class BatchApi(ABC):
 
         Where nothing was uploaded, the requests are the body.
         """
-        with from_its_start(requests) as file:
-            headers = {"content-type": "application/json"}
-            return self._remote((await self._ask("POST", self._batches, headers, data=file)).data)
+        headers = {"content-type": "application/json"}
+        return self._remote(await self._ask("POST", self._url_of(), headers=headers, data=requests))
 
-    def why_not_offered(self, refusal: ApiError) -> str | None:
-        """Words for the user, where a refusal means that this model has no batches."""
-        return None
+    def offers_none(self, refusal: ApiError) -> bool:
+        """Whether a refusal means that this model has no batches. Only OpenRouter has such models."""
+        return False
 
     async def look(self, batch_id: str) -> Remote:
-        return self._remote(await self._get(self._batch(batch_id)))
+        return self._remote(await self._ask("GET", self._url_of(batch_id)))
 
     async def cancel(self, batch_id: str) -> None:
-        await self._ask("POST", f"{self._batch(batch_id)}/cancel")
+        await self._ask("POST", self._url_of(batch_id, "cancel"))
 
     async def pages(self) -> AsyncIterator[list[Remote]]:
         """All the account's batches."""
         cursor: Json = {}
         while True:
-            page = await self._get(self._batches, limit=100, **cursor)
+            page = await self._ask("GET", self._url_of(), query={"limit": 100, **cursor})
             yield [self._remote(batch) for batch in page["data"]]
             if not page["has_more"]:
                 return
@@ -147,16 +136,15 @@ class BatchApi(ABC):
     async def download(self, url: str, into: IO[bytes]) -> None:
         await self._ask("GET", url, into=into)
 
-    def _batch(self, batch_id: str) -> str:
-        return f"{self._batches}/{in_url(batch_id)}"
+    def _url_of(self, *parts: str) -> str:
+        """That of the account's batches, or of something under it."""
+        return "/".join([self._base + self.batches_path, *map(in_url, parts)])
 
-    async def _get(self, url: str, **query: str | int) -> Any:
-        return (await self._ask("GET", url, query=query)).data
+    async def _ask(self, method: str, url: str, **options: Any) -> Any:
+        body, _ = await self._exchange(method, url, **options)
+        return parsed(body)
 
-    async def _post(self, url: str, fields: Json) -> Any:
-        return (await self._ask("POST", url, json=fields)).data
-
-    async def _ask(
+    async def _exchange(
         self,
         method: str,
         url: str,
@@ -165,7 +153,8 @@ class BatchApi(ABC):
         into: IO[bytes] | None = None,
         with_key: bool = True,
         **content: Any,
-    ) -> Answer:
+    ) -> tuple[bytes, Mapping[str, str]]:
+        """The answer's body and headers. A file of results goes `into` a file instead."""
         try:
             async with self._client.session.request(
                 method,
@@ -179,17 +168,15 @@ class BatchApi(ABC):
                 if into and response.status == 200:
                     async for chunk in response.content.iter_chunked(_CHUNK_BYTES):
                         into.write(chunk)
-                    return Answer(None, response.headers)
+                    return b"", response.headers
                 body = await response.read()
         except NEVER_SENT as error:
-            cause = cause_of(error, url)
-            fault = Fault("network" if cause.lasting else "transient", f"cannot connect: {cause.text}")
-            raise ApiError(fault, had_no_effect=True) from None
+            raise ApiError(no_connection(error, url, "cannot connect"), had_no_effect=True) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(Fault("transient", f"no complete answer came ({type(error).__name__})")) from None
         if not 200 <= response.status < 300:
             raise self._refusal(response.status, self.without_secrets(body))
-        return Answer(parsed(body), response.headers)
+        return body, response.headers
 
     def without_secrets(self, text: bytes) -> bytes:
         return self._client.redactor.data(text)
@@ -202,14 +189,6 @@ class BatchApi(ABC):
         if not isinstance(fault, Fault):
             fault = Fault("request", f"HTTP {status}: {excerpt(body)}")
         return ApiError(fault, had_no_effect=status < 500 and status not in (408, 499), status=status)
-
-
-def from_its_start(file: IO[bytes]) -> IO[bytes]:
-    """A handle for aiohttp, which closes what it has sent."""
-    file.flush()
-    handle = os.fdopen(os.dup(file.fileno()), "rb")
-    handle.seek(0)
-    return handle
 
 
 def in_url(name: str) -> str:

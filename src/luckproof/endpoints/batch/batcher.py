@@ -16,15 +16,14 @@ from luckproof.endpoints.batch.batch_api import ApiError, Remote
 from luckproof.endpoints.batch.collecting import Collection, close_batch
 from luckproof.endpoints.batch.offers import FIRST_BATCH_CALLS, OFFERS, provider_of
 from luckproof.endpoints.batch.provider_apis import APIS
-from luckproof.endpoints.batch.spool import Draft
-from luckproof.endpoints.batch.tracking import NeverCreatedError, Tracker, explaining_lasting_faults
-from luckproof.endpoints.caller import Caller, OpenCallError, PausedError
+from luckproof.endpoints.batch.tracking import Draft, NeverCreatedError, Tracker, explaining_lasting_faults
+from luckproof.endpoints.caller import AFTER_THE_OUTAGE, Caller, OpenCallError, PausedError
 from luckproof.endpoints.hosted.hosted_client import HostedClient
 from luckproof.endpoints.hosted.translate import Wire
 from luckproof.endpoints.pacing import backoff, rest
 from luckproof.endpoints.stopping import FailedCalls
 from luckproof.errors import UnfinishedError
-from luckproof.protocol.calls import Key, Reply, Request, user
+from luckproof.protocol.calls import Json, Key, Reply, Request
 
 _TOO_MUCH_AT_ONCE = (413, 429)
 _CANCEL_POLL_S = 10
@@ -52,13 +51,13 @@ class _Setbacks:
         may_pass = fault.retryable or too_many_calls
         if self.refusals > self._retries or not may_pass:
             self.halt = UnfinishedError(
-                f"the provider did not take a batch, and none of it was billed ({fault.message}). Mend that "
-                f"and run the same command, {_GO_LIVE}"
+                f"the provider did not take a batch, and none of it was billed ({fault.message}).",
+                way_out=f"Mend that and run the same command, {_GO_LIVE}",
             )
 
     def note_ending(self, collection: Collection, calls: int, is_closed: bool) -> None:
         remote = collection.remote
-        if not collection.results.is_empty:
+        if collection.results.found:
             self.refusals = 0
             if self.queue_limit:
                 self.queue_limit += max(1, self.queue_limit // 2)
@@ -71,13 +70,13 @@ class _Setbacks:
         self._idle_batches = self._idle_batches + 1 if was_idle else 0
         if self._idle_batches > self._retries:
             self.halt = UnfinishedError(
-                f"{self._idle_batches} batches in a row expired with no result. Run the same command to try "
-                f"again, {_GO_LIVE}"
+                f"{self._idle_batches} batches in a row expired with no result.",
+                way_out=f"Run the same command to try again, {_GO_LIVE}",
             )
 
 
 class Batcher:
-    """In a pass, the job calls `add` or `answer` for each open call, and then `wait`."""
+    """Makes one endpoint's calls in batches. A pass calls `add` or `answer` for each, and then `wait`."""
 
     def __init__(self, caller: Caller, client: HostedClient, wire: Wire, failed: set[Key]) -> None:
         """`failed` gains the calls that use up their retries."""
@@ -106,9 +105,7 @@ class Batcher:
 
     @classmethod
     async def open(cls, caller: Caller, client: HostedClient, stage: str, failed: set[Key]) -> "Batcher":
-        # A request that is never sent shows the address and the key.
-        wire = await client.wire(Key(stage, caller.recorder.endpoint.id, 0, ""), Request((user("?"),)))
-        return cls(caller, client, wire, failed)
+        return cls(caller, client, await client.sample_wire(stage), failed)
 
     # Filling and sending
 
@@ -122,16 +119,17 @@ class Batcher:
                 await self._send()
                 if self._pass_is_full:
                     return
-            if not await self._caller.has_room(self._recorder.limits(prepared), in_batch=True):
+            budget, limits = self._caller.budget, self._recorder.limits(prepared)
+            if budget and not await budget.claim(self._journal, limits, self._caller.stopped, in_batch=True):
                 self._pass_is_full = True
                 self._caller.require_not_stopped()
                 return
             if not self._draft:
-                self._draft = Draft(
-                    self._api_type(self._client, wire, self._settings.timeout_s), request.schema
-                )
+                api = self._api_type(self._client, wire, self._settings.timeout_s)
+                self._draft = Draft(api, request.schema)
             draft = self._draft
-            self._recorder.intent(key, request, prepared, batch=draft.name, batch_line=draft.next_id)
+            place: Json = {"batch": draft.name, "batch_line": draft.next_id}
+            self._recorder.intent(key, request, sent=prepared.sent, **limits, **place)
             draft.add(wire)
 
     def _may_add(self) -> bool:
@@ -143,8 +141,7 @@ class Batcher:
             self._setbacks.halt = pause
             return False
         if self._unanswered.too_many:
-            way_out = "Run the same command when the provider is back."
-            self._setbacks.halt = UnfinishedError(f"{self._unanswered}. {way_out}")
+            self._setbacks.halt = UnfinishedError(f"{self._unanswered}.", way_out=AFTER_THE_OUTAGE)
             return False
         self._pass_is_full = len(self._journal.batched) >= self._most_waiting()
         return not self._pass_is_full
@@ -173,9 +170,9 @@ class Batcher:
             close_batch(self._journal, draft.name, "refused", billed=False, cause=error.fault.message)
             self._was_refused = self._pass_is_full = True
             name = self._recorder.endpoint.id
-            if (reason := draft.api.why_not_offered(error)) and name not in self._settings.batch:
+            if draft.api.offers_none(error) and name not in self._settings.batch:
                 self.is_not_offered = True
-                print(f"{name}: {reason}, so it is called live.", file=sys.stderr)
+                print(f"{name}: OpenRouter has no batches for it, so it is called live.", file=sys.stderr)
             else:
                 too_many_calls = draft.calls if error.status in _TOO_MUCH_AT_ONCE else None
                 self._setbacks.note_refusal(error.fault, too_many_calls)
@@ -245,20 +242,18 @@ class Batcher:
             if cancel and self._journal.tally.batches[name]["state"] == "waiting":
                 await self._tracker.cancel(name)
         if ended:
-            await self._start_collection(*ended[0])
+            name, remote = ended[0]
+            with explaining_lasting_faults(name):
+                results = await self._tracker.results(name, remote)
+            self._tracker.note_bill(name, remote)
+            retries = self._settings.retries
+            self._collection = Collection(name, remote, results, self._client, self._recorder, retries)
         return bool(ended)
 
     async def _back_off(self, failures: int) -> None:
         await rest(backoff(self._settings.backoff_s, failures), self._caller.stopped)
 
     # Collecting
-
-    async def _start_collection(self, name: str, remote: Remote) -> None:
-        with explaining_lasting_faults(name):
-            results = await self._tracker.results(name, remote)
-        self._tracker.note_bill(name, remote)
-        retries = self._settings.retries
-        self._collection = Collection(name, remote, results, self._client, self._recorder, retries)
 
     async def answer(self, key: Key, request: Request) -> Reply:
         """The reply to a call that is in a batch. Raises `OpenCallError` if there is none in this pass."""
@@ -267,8 +262,7 @@ class Batcher:
             if name in self._set_aside and name in self._journal.tally.incomplete_batches:
                 self._failed.add(key)
             raise OpenCallError
-        history = self._journal.histories.get(key.call)
-        failed_before = bool(history and history.final_fault)
+        failed_before = self._caller.has_failed_before(key)
         result, last_try = await self._collection.record(key, request)
         if isinstance(result, Reply):
             self._unanswered.add(False)
@@ -276,18 +270,22 @@ class Batcher:
             return result
         if last_try:
             self._failed.add(key)
-            if not failed_before:  # A prompt that is known to fail says nothing of the provider.
+            if not failed_before:
                 self._unanswered.add(True)
         raise OpenCallError
 
     async def _end_collection(self, collection: Collection) -> None:
         name, tally = collection.name, self._journal.tally
         calls = tally.batches[name]["calls"]
-        collection.results.close()
+        collection.results.file.close()
         if not collection.is_taken:
             self._set_aside.add(name)
-        elif collection.is_short:
-            self._note_short_download(name)
+        elif collection.is_short:  # The batch stays open, so that what is paid for is not bought again.
+            self._short_downloads[name] += 1
+            if self._short_downloads[name] > self._settings.retries:
+                self._set_aside.add(name)
+                if name not in tally.incomplete_batches:
+                    self._journal.append("batch", batch=name, state="incomplete")
         else:
             collection.close()
         self._collection = None
@@ -300,21 +298,13 @@ class Batcher:
         if name in self._awaited():
             await self._back_off(self._short_downloads[name])
 
-    def _note_short_download(self, name: str) -> None:
-        """The batch stays open, so that what is paid for is not bought again."""
-        self._short_downloads[name] += 1
-        if self._short_downloads[name] > self._settings.retries:
-            self._set_aside.add(name)
-            if name not in self._journal.tally.incomplete_batches:
-                self._journal.append("batch", batch=name, state="incomplete")
-
     # Closing
 
     async def close(self) -> None:
         if self._draft:
             self._draft.file.close()
         if self._collection:
-            self._collection.results.close()
+            self._collection.results.file.close()
         with suppress(UnfinishedError):  # If the journal cannot be written, the next worker does this.
             self._drop_unsent()
         await self._client.close()

@@ -53,26 +53,23 @@ def is_batched(endpoint: Endpoint, settings: Settings) -> bool:
 
 def check_choice(endpoints: Sequence[Endpoint], settings: Settings) -> list[str]:
     """Raises if an endpoint that is named cannot batch. Returns notes on those that `all` leaves live."""
-    unable = [endpoint for endpoint in endpoints if not can_batch(endpoint)]
-    if named := [e for e in unable if e.id in settings.batch]:
-        raise InputError(
-            f"batch: {', '.join(f'`{e.id}` ({e.model})' for e in named)} cannot be batched, so nothing was "
-            f"sent. {_obstacles(named)} Take it out of `batch`, or set batch={ALL} for those that can."
-        )
+    if named := [e for e in endpoints if e.id in settings.batch and not can_batch(e)]:
+        names = ", ".join(f"`{e.id}` ({e.model})" for e in named)
+        cause = f"{names} cannot be batched, so nothing was sent. {_obstacles(named)}"
+        raise InputError(cause, "batch", f"Take it out of `batch`, or set batch={ALL} for those that can.")
     # Unlike a misspelt limit, this would double the bill.
     ids = [endpoint.id for endpoint in endpoints]
     unknown = [name for name in settings.batch if name not in (ALL, *ids)]
     cheaper = [e for e in endpoints if can_batch(e) and batch_share(e, settings) < 1]
     if unknown and not all(is_batched(e, settings) for e in cheaper):
         raise InputError(
-            f"batch: this protocol has no endpoint `{unknown[0]}`, so nothing was sent. It has: "
-            f"{', '.join(ids)}. Correct the name, or add batch= to --config to make every call live."
+            f"this protocol has no endpoint `{unknown[0]}`, so nothing was sent. It has: {', '.join(ids)}.",
+            "batch",
+            "Correct the name, or add batch= to --config to make every call live.",
         )
-    live = [
-        e for e in endpoints if e.kind == "hosted" and ALL in settings.batch and not is_batched(e, settings)
-    ]
+    live = [e for e in endpoints if e.kind == "hosted" and not is_batched(e, settings)]
     note = f"These endpoints cannot be batched, and are called live: {', '.join(e.id for e in live)}."
-    return [f"{note} {_obstacles(live)}"] if live else []
+    return [f"{note} {_obstacles(live)}"] if live and ALL in settings.batch else []
 
 
 def _obstacles(endpoints: Sequence[Endpoint]) -> str:
@@ -93,7 +90,6 @@ def _obstacle(endpoint: Endpoint) -> str:
         only = chosen.get("only")
         harmless = ["require_parameters"] if isinstance(only, list) and len(only) == 1 else []
         if lost := sorted(chosen.keys() - {*OPENROUTER_PIN, *harmless}):
-            return (
-                f"A batch on OpenRouter cannot keep `provider.{lost[0]}`, only `only` and `allow_fallbacks`."
-            )
+            name = f"provider.{lost[0]}"
+            return f"A batch on OpenRouter cannot keep `{name}`, only `only` and `allow_fallbacks`."
     return ""

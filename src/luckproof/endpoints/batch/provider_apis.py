@@ -6,6 +6,7 @@ A new one is a class here, its entry in `APIS` below, and its limits in `offers.
 import json
 import os
 import re
+from abc import abstractmethod
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from datetime import datetime
@@ -15,45 +16,30 @@ from typing import IO
 
 import aiohttp
 
-from luckproof.endpoints.batch.batch_api import ApiError, BatchApi, Remote, from_its_start, in_url
+from luckproof.endpoints.batch.batch_api import ApiError, BatchApi, Remote, in_url
 from luckproof.endpoints.batch.offers import OPENROUTER_PIN
 from luckproof.endpoints.batch.result_lines import rows_in
-from luckproof.endpoints.hosted import openrouter
+from luckproof.endpoints.hosted.hosted_client import HostedClient
+from luckproof.endpoints.hosted.reader import reported_cost, serving_provider
 from luckproof.endpoints.hosted.translate import Wire
 from luckproof.protocol.calls import Json
 
 LABEL = "luckproof_batch"
 _BETAS = "anthropic-beta"
-_ROUTE = "/chat/completions"
 _RESOURCE_EXHAUSTED = 8
-_OPENAI_ENDINGS = {
-    "completed": "finished",
-    "expired": "expired",
-    "cancelled": "cancelled",
-    "failed": "failed",
+_ENDINGS = {
+    **dict.fromkeys(("completed", "SUCCEEDED", "SUCCESS"), "finished"),
+    **dict.fromkeys(("expired", "EXPIRED", "TIMEOUT_EXCEEDED"), "expired"),
+    **dict.fromkeys(("cancelled", "CANCELLED"), "cancelled"),
+    **dict.fromkeys(("failed", "FAILED"), "failed"),
 }
-_GEMINI_ENDINGS = {
-    "SUCCEEDED": "finished",
-    "EXPIRED": "expired",
-    "CANCELLED": "cancelled",
-    "FAILED": "failed",
-}
-_MISTRAL_ENDINGS = {
-    "SUCCESS": "finished",
-    "TIMEOUT_EXCEEDED": "expired",
-    "CANCELLED": "cancelled",
-    "FAILED": "failed",
-}
+"""By the providers' words for a batch that has ended."""
 
 
 class AnthropicApi(BatchApi):
     between, end = b",", b"]}"
     body_key, cursor_key = "params", "after_id"
     takes_names = False
-
-    @property
-    def _batches(self) -> str:
-        return f"{self.url}/batches"
 
     def start(self) -> bytes:
         return b'{"requests":['
@@ -69,7 +55,7 @@ class AnthropicApi(BatchApi):
         if batch["processing_status"] == "ended":
             ending = "cancelled" if counts["canceled"] else "expired" if counts["expired"] else "finished"
         # Not its `results_url`, which would take the key past `api_base`.
-        results = (f"{self._batch(batch['id'])}/results",) if ending else ()
+        results = (self._url_of(batch["id"], "results"),) if ending else ()
         created = datetime.fromisoformat(batch["created_at"]).timestamp()
         calls = sum(counts.values())
         return Remote(str(batch["id"]), None, created, calls, ending, results, replies=counts["succeeded"])
@@ -79,51 +65,42 @@ class GeminiApi(BatchApi):
     id_key, body_key = "key", "request"
     lists_newest_first = False
 
-    @property
-    def _model(self) -> str:
-        """LiteLLM calls newer models under v1alpha, and Google documents batches under v1beta only."""
-        return self.url.rpartition(":")[0].replace("/v1alpha/models/", "/v1beta/models/")
-
-    @property
-    def _base(self) -> str:
-        return self._model.rpartition("/models/")[0]
-
-    @property
-    def _batches(self) -> str:
-        return f"{self._base}/batches"
+    def __init__(self, client: HostedClient, wire: Wire, timeout_s: float) -> None:
+        super().__init__(client, wire, timeout_s)
+        # LiteLLM calls newer models under v1alpha, and Google documents batches under v1beta only.
+        self._model = self.url.rpartition(":")[0].replace("/v1alpha/models/", "/v1beta/models/")
+        self._base = self._model.rpartition("/models/")[0]
 
     async def upload(self, name: str, requests: IO[bytes]) -> str:
-        with from_its_start(requests) as file:
-            start = {
-                "X-Goog-Upload-Protocol": "resumable",
-                "X-Goog-Upload-Command": "start",
-                "X-Goog-Upload-Header-Content-Length": str(os.fstat(file.fileno()).st_size),
-                "X-Goog-Upload-Header-Content-Type": "application/jsonl",
-            }
-            fields = {"file": {"displayName": name}}
-            started = await self._ask("POST", f"{self._media('upload')}/files", start, json=fields)
-            send = {"X-Goog-Upload-Command": "upload, finalize", "X-Goog-Upload-Offset": "0"}
-            url = started.headers["X-Goog-Upload-URL"]
-            # That address is the server's choice, and is its own permission.
-            sent = await self._ask(
-                "POST", url, send, data=file, with_key=url.startswith(self._media("upload"))
-            )
-        return str(sent.data["file"]["name"])
+        uploads = self._media("upload")
+        start = {
+            "X-Goog-Upload-Protocol": "resumable",
+            "X-Goog-Upload-Command": "start",
+            "X-Goog-Upload-Header-Content-Length": str(os.fstat(requests.fileno()).st_size),
+            "X-Goog-Upload-Header-Content-Type": "application/jsonl",
+        }
+        fields = {"file": {"displayName": name}}
+        _, started = await self._exchange("POST", f"{uploads}/files", start, json=fields)
+        url = started["X-Goog-Upload-URL"]  # It is the server's choice, and is its own permission.
+        send = {"X-Goog-Upload-Command": "upload, finalize", "X-Goog-Upload-Offset": "0"}
+        sent = await self._ask("POST", url, headers=send, data=requests, with_key=url.startswith(uploads))
+        return str(sent["file"]["name"])
 
     async def create(self, name: str, file_id: str, requests: IO[bytes]) -> Remote:
-        url = f"{self._model}:batchGenerateContent"
         fields = {"batch": {"displayName": name, "inputConfig": {"fileName": file_id}}}
-        return self._remote(await self._post(url, fields))
+        return self._remote(await self._ask("POST", f"{self._model}:batchGenerateContent", json=fields))
 
     async def cancel(self, batch_id: str) -> None:
-        await self._post(f"{self._batch(batch_id)}:cancel", {})
+        await self._ask("POST", f"{self._url_of(batch_id)}:cancel", json={})
 
     async def pages(self) -> AsyncIterator[list[Remote]]:
-        page = await self._get(self._batches, pageSize=100)
-        yield list(map(self._remote, page.get("operations", [])))
-        while token := page.get("nextPageToken"):
-            page = await self._get(self._batches, pageSize=100, pageToken=token)
+        cursor: Json = {}
+        while True:
+            page = await self._ask("GET", self._url_of(), query={"pageSize": 100, **cursor})
             yield list(map(self._remote, page.get("operations", [])))
+            if not page.get("nextPageToken"):
+                return
+            cursor = {"pageToken": page["nextPageToken"]}
 
     def _media(self, direction: str) -> str:
         """Files travel under a prefix that comes before the API's version."""
@@ -136,7 +113,7 @@ class GeminiApi(BatchApi):
         batch, error = operation["metadata"], operation.get("error") or {}
         output = batch.get("output") or operation.get("response") or {}
         file = output.get("responsesFile", "").removeprefix("files/")
-        ending = _GEMINI_ENDINGS.get(batch.get("state", "").rpartition("_")[2])
+        ending = _ENDINGS.get(batch.get("state", "").rpartition("_")[2])
         # A batch that ends early may count replies that it never hands out.
         counts = batch.get("batchStats") if file or ending == "finished" else None
         return Remote(
@@ -155,41 +132,30 @@ class GeminiApi(BatchApi):
 class FilesApi(BatchApi):
     """What OpenAI and Mistral share: requests and results travel as files."""
 
-    @property
-    def _route(self) -> str:
-        return "/responses" if self.url.endswith("/responses") else _ROUTE
-
-    @property
-    def _base(self) -> str:
-        return self.url.removesuffix(self._route)
-
     async def upload(self, name: str, requests: IO[bytes]) -> str:
-        with from_its_start(requests) as file:
-            form = aiohttp.FormData({"purpose": "batch"})
-            form.add_field("file", file, filename=f"{name}.jsonl", content_type="application/octet-stream")
-            return str((await self._ask("POST", f"{self._base}/files", data=form)).data["id"])
+        form = aiohttp.FormData({"purpose": "batch"})
+        form.add_field("file", requests, filename=f"{name}.jsonl", content_type="application/octet-stream")
+        return str((await self._ask("POST", f"{self._base}/files", data=form))["id"])
+
+    async def create(self, name: str, file_id: str, requests: IO[bytes]) -> Remote:
+        fields = {**self._terms(file_id), "endpoint": f"/v1{self._route}", "metadata": {LABEL: name}}
+        return self._remote(await self._ask("POST", self._url_of(), json=fields))
+
+    @abstractmethod
+    def _terms(self, file_id: str) -> Json:
+        """The provider's own fields for a new batch of that file."""
 
     def _contents(self, *file_ids: str | None) -> tuple[str, ...]:
         return tuple(f"{self._base}/files/{in_url(file_id)}/content" for file_id in file_ids if file_id)
 
 
 class OpenAiApi(FilesApi):
-    @property
-    def _batches(self) -> str:
-        return f"{self._base}/batches"
-
     def request_line(self, line_id: str, body: bytes) -> bytes:
         start = f'{{"custom_id":"{line_id}","method":"POST","url":"/v1{self._route}","body":'
         return start.encode() + body + b"}"
 
-    async def create(self, name: str, file_id: str, requests: IO[bytes]) -> Remote:
-        fields = {
-            "input_file_id": file_id,
-            "endpoint": f"/v1{self._route}",
-            "completion_window": "24h",
-            "metadata": {LABEL: name},
-        }
-        return self._remote(await self._post(self._batches, fields))
+    def _terms(self, file_id: str) -> Json:
+        return {"input_file_id": file_id, "completion_window": "24h"}
 
     def _remote(self, batch: Json) -> Remote:
         errors = (batch.get("errors") or {}).get("data") or []
@@ -199,7 +165,7 @@ class OpenAiApi(FilesApi):
             (batch.get("metadata") or {}).get(LABEL),
             float(batch["created_at"]),
             counts.get("total"),
-            _OPENAI_ENDINGS.get(batch["status"]),
+            _ENDINGS.get(batch["status"]),
             self._contents(batch.get("output_file_id"), batch.get("error_file_id")),
             self._cause(errors),
             queue_is_full=any(error.get("code") == "token_limit_exceeded" for error in errors),
@@ -208,24 +174,15 @@ class OpenAiApi(FilesApi):
 
 
 class MistralApi(FilesApi):
-    @property
-    def _batches(self) -> str:
-        return f"{self._base}/batch/jobs"
+    batches_path = "/batch/jobs"
 
-    async def create(self, name: str, file_id: str, requests: IO[bytes]) -> Remote:
-        fields = {
-            "input_files": [file_id],
-            "endpoint": f"/v1{self._route}",
-            "model": json.loads(self._wire.body)["model"],
-            "timeout_hours": 24,
-            "metadata": {LABEL: name},
-        }
-        return self._remote(await self._post(self._batches, fields))
+    def _terms(self, file_id: str) -> Json:
+        return {"input_files": [file_id], "model": json.loads(self._wire.body)["model"], "timeout_hours": 24}
 
     async def pages(self) -> AsyncIterator[list[Remote]]:
         seen = 0
         for number in count():
-            page = await self._get(self._batches, page=number, page_size=100)
+            page = await self._ask("GET", self._url_of(), query={"page": number, "page_size": 100})
             jobs = page.get("data") or []
             yield list(map(self._remote, jobs))
             seen += len(jobs)
@@ -238,7 +195,7 @@ class MistralApi(FilesApi):
             (job.get("metadata") or {}).get(LABEL),
             float(job["created_at"]),
             job.get("total_requests"),
-            _MISTRAL_ENDINGS.get(job["status"]),
+            _ENDINGS.get(job["status"]),
             self._contents(job.get("output_file"), job.get("error_file")),
             self._cause(job.get("errors")),
             replies=job.get("succeeded_requests"),
@@ -249,29 +206,22 @@ class OpenRouterApi(BatchApi):
     between, end = b",", b"]}"
     takes_names = False
 
-    @property
-    def _batches(self) -> str:
-        return f"{self.url.removesuffix(_ROUTE)}/batches"
-
     def start(self) -> bytes:
         live = json.loads(self._wire.body)
-        fields = {"endpoint": f"/v1{_ROUTE}", "model": live["model"]}
+        fields = {"endpoint": f"/v1{self._route}", "model": live["model"]}
         # A pin within a request is ignored.
-        if pin := {
-            key: value for key, value in (live.get("provider") or {}).items() if key in OPENROUTER_PIN
-        }:
+        preferences = live.get("provider") or {}
+        if pin := {key: value for key, value in preferences.items() if key in OPENROUTER_PIN}:
             fields["provider"] = pin
         # It reads the body as a stream, so `requests` must come last.
         return json.dumps({**fields, "requests": []}).encode().removesuffix(self.end)
 
-    def why_not_offered(self, refusal: ApiError) -> str | None:
+    def offers_none(self, refusal: ApiError) -> bool:
         # A model without batches gets a 400, and a pin to a provider without them a 404.
-        if refusal.status == 404 or (refusal.status == 400 and ":batch endpoint" in refusal.fault.message):
-            return "OpenRouter has no batches for it"
-        return None
+        return refusal.status == 404 or (refusal.status == 400 and ":batch endpoint" in refusal.fault.message)
 
     async def look(self, batch_id: str) -> Remote:
-        batch = await self._get(self._batch(batch_id))
+        batch = await self._ask("GET", self._url_of(batch_id))
         is_settling = batch["status"] == "completed" and batch.get("results") is None
         return replace(self._remote(batch), ending=None) if is_settling else self._remote(batch)
 
@@ -288,7 +238,7 @@ class OpenRouterApi(BatchApi):
             cursor = {"cursor": page["next_cursor"]}
 
     def _remote(self, batch: Json) -> Remote:
-        counts, ending = batch.get("request_counts") or {}, _OPENAI_ENDINGS.get(batch["status"])
+        counts, ending = batch.get("request_counts") or {}, _ENDINGS.get(batch["status"])
         cause = self._cause(batch.get("error"))
         return Remote(
             str(batch["id"]),
@@ -296,14 +246,14 @@ class OpenRouterApi(BatchApi):
             float(batch["created_at"]),
             counts.get("total"),
             ending,
-            (f"{self._batch(batch['id'])}/results",) if ending else (),
+            (self._url_of(batch["id"], "results"),) if ending else (),
             cause,
             queue_is_full="capacity" in cause,
             replies=counts.get("completed") if ending == "finished" else None,
             mixed_schemas="response_format" in cause,
             expires=batch.get("expires_at"),
-            provider=openrouter.provider(batch),
-            cost_usd=openrouter.cost(batch),
+            provider=serving_provider(batch),
+            cost_usd=reported_cost(batch),
         )
 
 

@@ -16,11 +16,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from luckproof.endpoints.attempt import Attempt, Fault
-from luckproof.endpoints.entries import Recorder
-from luckproof.endpoints.functions import host, users_environment
+from luckproof.endpoints.caller import Recorder
+from luckproof.endpoints.functions import host
 from luckproof.endpoints.functions.host import GRACE_S, MAX_ENTRY_CHARACTERS, Reading
+from luckproof.endpoints.hosted.translate import users_environment
 from luckproof.endpoints.seen import Seen
 from luckproof.endpoints.sessions.gateway import Gateway, addresses, new_key
+from luckproof.errors import WayOut
 from luckproof.protocol.calls import Json, Reply, Request
 from luckproof.protocol.settings import Settings
 
@@ -28,15 +30,16 @@ USUAL_PROCESSES = 4
 """Each holds its own copy of a memory library."""
 _LEAST_IMPORT_S = 120
 _MAX_LINE_BYTES = 16 * MAX_ENTRY_CHARACTERS
-_HOST = host.__file__
 _LOCKED = re.compile(r"\block(ed|file|error|exception)?\b|already accessed|another (instance|process)", re.I)
 
 
 class FunctionError(Exception):
-    pass
+    """A function gave no answer. The text says why."""
 
 
 class Functions:
+    """One endpoint's functions, each with the processes in which it has been imported."""
+
     def __init__(
         self, recorder: Recorder, settings: Settings, root: Path, frozen: Mapping[str, str], concurrency: int
     ) -> None:
@@ -65,22 +68,18 @@ class Functions:
             async with gateway.serving(child.listener.dup(), child.api_key):
                 answer = await child.call([about | request.argument, request.takes_json])
         except FunctionError as error:
-            return Attempt(Fault("function", self._explained(error)), None)
+            if self.processes > 1 and _LOCKED.search(str(error)):
+                cause = f"It runs in up to {self.processes} processes, and its store seems to allow one"
+                return Attempt(Fault("function", f"{error}. {cause}", way_out=WayOut.ONE_PROCESS), None)
+            return Attempt(Fault("function", str(error)), None)
         finally:
             idle.append(child)
-        self._seen.note_files(child.take_readings())  # Only code that has answered must stay as it is.
+        self._seen.note_files(child.readings)  # Only code that has answered must stay as it is.
+        child.readings.clear()
         text, tokens, cost = answer.pop("entry"), answer.pop("tokens", None), answer.pop("cost_usd", None)
         # Unless the function says what it spent, that is unknown, which is not the same as nothing.
         usage = (tokens[0], tokens[1]) if tokens else None
         return Attempt(Reply(text, reported=answer or None), usage, cost_usd=cost)
-
-    def _explained(self, error: FunctionError) -> str:
-        if self.processes > 1 and _LOCKED.search(str(error)):
-            return (
-                f"{error}. It runs in up to {self.processes} processes, and its store seems to allow one: "
-                "set `function_processes` to 1"
-            )
-        return str(error)
 
 
 async def files_loaded(function: str, settings: Settings) -> list[Reading]:
@@ -88,28 +87,26 @@ async def files_loaded(function: str, settings: Settings) -> list[Reading]:
     child = _Host(function, settings, {"root": "", "folder": "", "modules": {}})
     try:
         await child.start()
-        return child.take_readings()
+        return child.readings
     finally:
         await child.close()
 
 
 class _Host:
+    """One child process, and the port on which its gateway listens."""
+
     def __init__(self, function: str, settings: Settings, code: Json) -> None:
         self._function, self._timeout_s, self._code = function, settings.timeout_s, code
         # The same for all its calls, since a function may keep its client.
         self.listener, self.api_key = socket.create_server(("127.0.0.1", 0)), new_key()
         self._python = settings.function_python or sys.executable
         self._process: asyncio.subprocess.Process | None = None
-        self._readings: list[Reading] = []
-
-    def take_readings(self) -> list[Reading]:
-        taken, self._readings = self._readings, []
-        return taken
+        self.readings: list[Reading] = []
 
     async def start(self) -> None:
         try:
             self._process = await asyncio.create_subprocess_exec(
-                *(self._python, _HOST, self._function),
+                *(self._python, host.__file__, self._function),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 env=users_environment(),
@@ -117,9 +114,7 @@ class _Host:
                 start_new_session=True,  # Ctrl-C must not cut short a call that is paid for.
             )
         except OSError as error:
-            raise FunctionError(
-                f"{self._function} cannot be run with {self._python}: {error.strerror}"
-            ) from None
+            raise self._error(f"cannot be run with {self._python}: {error.strerror}") from None
         await self._answer(self._code, max(self._timeout_s, _LEAST_IMPORT_S))
 
     async def call(self, line: object) -> Json:
@@ -142,23 +137,24 @@ class _Host:
             line = await asyncio.wait_for(self._process.stdout.readline(), seconds)
         except TimeoutError:
             await self._kill()
-            raise FunctionError(
-                f"{self._function} did not return within the timeout of {seconds:g} s"
-            ) from None
+            raise self._error(f"did not return within the timeout of {seconds:g} s") from None
         if not line.endswith(b"\n"):
             await self.close()
-            raise FunctionError(f"{self._function} ended its process, with status {self._process.returncode}")
+            raise self._error(f"ended its process, with status {self._process.returncode}")
         try:
             answer: Json = json.loads(line)
         except ValueError:
             await self._kill()
-            raise FunctionError(
-                f"{self._function} cannot be run with {self._python}, which wrote {line[:200]!r} on starting"
+            raise self._error(
+                f"cannot be run with {self._python}, which wrote {line[:200]!r} on starting"
             ) from None
-        self._readings += map(tuple, answer.pop("read", ()))
+        self.readings += map(tuple, answer.pop("read", ()))
         if "error" in answer:
-            raise FunctionError(f"{self._function} {answer['error']}")
+            raise self._error(answer["error"])
         return answer
+
+    def _error(self, what_it_did: str) -> FunctionError:
+        return FunctionError(f"{self._function} {what_it_did}")
 
     async def _kill(self) -> None:
         if self._process and self._process.returncode is None:

@@ -163,8 +163,7 @@ def _load(name: str, root: str, folder: str, modules: dict[str, str]) -> Callabl
     if folder:
         sys.path.insert(0, str(Path(root) / folder))
         _run_frozen(Path(root), modules)
-    module = importlib.import_module(module_name)
-    function: Callable[[Json], Any] = getattr(module, attribute)
+    function: Callable[[Json], Any] = getattr(importlib.import_module(module_name), attribute)
     if not callable(function):
         raise TypeError(f"{attribute} is not a function")
     return function
@@ -186,14 +185,13 @@ def _answer(returned: object) -> Json:
         return {"error": f"returned a value of type {type(entry).__name__}; return one string"}
     for key, value in more.items():
         if key not in _REPORTS:
-            return {
-                "error": f"returned the key {key!r}; beside `text`, a dict may have {', '.join(_REPORTS)}"
-            }
-        if not _REPORTS[key][1](value):
-            return {"error": f"returned {value!r:.60} as `{key}`, which must be {_REPORTS[key][0]}"}
-    if (
-        size := len(entry) + (len(json.dumps(more, ensure_ascii=False)) if more else 0)
-    ) > MAX_ENTRY_CHARACTERS:
+            allowed = ", ".join(_REPORTS)
+            return {"error": f"returned the key {key!r}; beside `text`, a dict may have {allowed}"}
+        description, is_sound = _REPORTS[key]
+        if not is_sound(value):
+            return {"error": f"returned {value!r:.60} as `{key}`, which must be {description}"}
+    size = len(entry) + (len(json.dumps(more, ensure_ascii=False)) if more else 0)
+    if size > MAX_ENTRY_CHARACTERS:
         return {"error": f"returned {size:,} characters; the limit is {MAX_ENTRY_CHARACTERS:,}"}
     return {"entry": entry, **more}
 
@@ -216,14 +214,11 @@ _REPORTS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 def _described(error: BaseException) -> str:
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename != __file__
-        and "importlib" not in frame.filename
-        and "asyncio" not in frame.filename
-    ]
-    place = f" at {Path(frames[0].filename).name}:{frames[0].lineno}" if frames else ""
+    place = ""
+    for frame in traceback.extract_tb(error.__traceback__):
+        if not any(ours in frame.filename for ours in (__file__, "importlib", "asyncio")):
+            place = f" at {Path(frame.filename).name}:{frame.lineno}"
+            break
     return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:2000]}"
 
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
-from luckproof.endpoints.attempt import place_under
-from luckproof.errors import InputError
+from luckproof.endpoints.hosted.translate import library
+from luckproof.errors import InputError, WayOut, place_under
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import Endpoint
 
@@ -28,11 +28,15 @@ def access_arguments(endpoint: Endpoint, where: str) -> Json:
     usual = f"{endpoint.model.split('/')[0].upper()}_API_KEY"
     variable = endpoint.api_key_env or (usual if os.environ.get(usual, "").strip() else None)
     if key := _variable(variable, place_under(where, "api_key_env"), "API key"):
-        arguments["api_key"] = key
-    elif base:
-        arguments["api_key"] = PLACEHOLDER_KEY
-    else:
-        _require_provider_variables(endpoint, where)
+        return arguments | {"api_key": key}
+    if base:
+        return arguments | {"api_key": PLACEHOLDER_KEY}
+    report = library().validate_environment(endpoint.model)
+    missing = [] if report["keys_in_environment"] else report["missing_keys"]
+    if missing or usual in os.environ:  # LiteLLM takes a blank variable for a key.
+        names = " or ".join(missing or [usual])
+        place = place_under(where, "model")
+        raise InputError(f"no API key for {endpoint.model}.", place, WayOut.EXPORT_KEY, names)
     return arguments
 
 
@@ -47,21 +51,8 @@ def _variable(name: str | None, where: str, meaning: str) -> str | None:
     return value
 
 
-def _require_provider_variables(endpoint: Endpoint, where: str) -> None:
-    from luckproof.endpoints.hosted.translate import library
-
-    report = library().validate_environment(endpoint.model)
-    blank = f"{endpoint.model.split('/')[0].upper()}_API_KEY"
-    missing = [] if report["keys_in_environment"] else report["missing_keys"]
-    if not missing and blank in os.environ:
-        missing = [blank]
-    if missing:
-        way_out = f"Export {' or '.join(missing)}, or name another variable under `api_key_env`."
-        raise InputError(f"no API key for {endpoint.model}.", place_under(where, "model"), way_out)
-
-
 class Redactor:
-    """Servers echo keys in their errors, plain or escaped."""
+    """Takes secrets out of a text. Servers echo keys in their errors, plain or escaped."""
 
     def __init__(self, private_base: str | None) -> None:
         self._in_replies: dict[bytes, bool] = {}

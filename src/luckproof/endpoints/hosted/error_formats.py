@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.hosted.server_text import encodable, excerpt
+from luckproof.endpoints.hosted.server_text import mapping as mapping
 from luckproof.protocol.calls import Json, Reply
 from luckproof.protocol.network import PROXY_LOGIN
 
@@ -37,7 +38,7 @@ _QUOTA_CODES = {
 _KEY_CODES = {"invalid_api_key", "api_key_invalid", "authentication_error"}
 _MODEL_CODES = {"model_not_found", "invalid_model", "unknown_model", "model_decommissioned"}
 _TRY_AGAIN = (408, 409, 424, 425, 498, 499)
-_GATEWAY_TIMEOUTS = (504, 524)
+GATEWAY_TIMEOUTS = (504, 524)
 """The model may have gone on working behind the gateway."""
 
 _FILTERED = re.compile(
@@ -78,10 +79,11 @@ class _Error(NamedTuple):
 def read_error(status: int, data: Any, body: bytes) -> Attempt:
     """`data` is the body as JSON, or None. A status of 200 can hold an error too."""
     error, said = _parse(data), f"HTTP {status}: {excerpt(body)}"
-    maybe_billed = status < 300 or status in _GATEWAY_TIMEOUTS
+    maybe_billed = status < 300 or status in GATEWAY_TIMEOUTS
     if status < 300 and type(code := error.fields.get("code")) is int and 400 <= code < 600:
         status = code
-    result = _about_the_prompt(status, error, said) or _fault(status, error, said)
+    fault = Fault("network", PROXY_LOGIN) if status == 407 else Fault(_kind(status, error), said)
+    result = _about_the_prompt(status, error, said) or fault
     written = isinstance(result, Reply) and result.status in ("malformed", "cut_off")
     return Attempt(result, None if maybe_billed or written else (0, 0))
 
@@ -132,12 +134,6 @@ def _prompt_alone_is_too_long(message: str) -> bool:
     return not _OUTPUT_LIMIT.search(message)
 
 
-def _fault(status: int, error: _Error, said: str) -> Fault:
-    if status == 407:
-        return Fault("network", PROXY_LOGIN)
-    return Fault(_kind(status, error), said)
-
-
 def _kind(status: int, error: _Error) -> str:
     if status >= 500 or status in _TRY_AGAIN:
         return "transient"
@@ -153,10 +149,6 @@ def _kind(status: int, error: _Error) -> str:
     if status == 403:
         return "blocked"
     return "transient" if status < 300 else "request"
-
-
-def mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _items(value: Any) -> list[Any]:

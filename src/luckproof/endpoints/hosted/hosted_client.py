@@ -3,7 +3,6 @@
 import re
 import time
 from collections import deque
-from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
@@ -16,17 +15,15 @@ from luckproof.endpoints.attempt import Attempt, Fault, Prepared
 from luckproof.endpoints.caching import Caching
 from luckproof.endpoints.hosted import relay
 from luckproof.endpoints.hosted.access import Redactor, access_arguments
-from luckproof.endpoints.hosted.comparing.comparison import differences
-from luckproof.endpoints.hosted.comparing.sent_request import Weight
-from luckproof.endpoints.hosted.messages import structured_arguments
+from luckproof.endpoints.hosted.comparison import differences
+from luckproof.endpoints.hosted.messages import order_problem, structured_arguments
 from luckproof.endpoints.hosted.public import for_the_record
 from luckproof.endpoints.hosted.reader_versions import KEPT_OF_OVERSIZED, READER, Reader
 from luckproof.endpoints.hosted.server_text import stored_bytes
 from luckproof.endpoints.hosted.stencil import Translator
-from luckproof.endpoints.hosted.translate import TranslationError, Wire, from_wire, to_wire
-from luckproof.endpoints.hosted.vllm import call_arguments
+from luckproof.endpoints.hosted.translate import SECRET_HEADER, TranslationError, Wire, to_wire
+from luckproof.endpoints.hosted.vllm import call_arguments, sampling_arguments
 from luckproof.endpoints.prices import most_output_tokens
-from luckproof.endpoints.tool_turns import order_problem
 from luckproof.errors import UnfinishedError
 from luckproof.protocol.addresses import public_url
 from luckproof.protocol.calls import Json, Key, Reply, Request, user
@@ -34,7 +31,6 @@ from luckproof.protocol.network import NetworkSettingError, cause_of, open_sessi
 from luckproof.protocol.protocols import Endpoint
 
 MAX_REPLY_BYTES = 4 * 2**20
-_SECRET_HEADER = re.compile("authorization|key|token")
 _ERROR_BODY = re.compile(rb'\s*{\s*"error"\s*:\s*{')
 NEVER_SENT = (
     aiohttp.ClientConnectorError,
@@ -49,6 +45,8 @@ _TEMPLATE_TOKENS = 256
 
 
 class HostedClient:
+    """Sends one endpoint's requests. `where` is its place in the protocol, for errors."""
+
     def __init__(
         self,
         endpoint: Endpoint,
@@ -65,28 +63,34 @@ class HostedClient:
         self._public_url = cache(partial(public_url, private_base=self._access.get("api_base")))
         self._translator = Translator()
         self._vetted: deque[object] = deque(maxlen=_STENCILS_VETTED)
-        self._usual_wire: Wire | None = None
+        self._sample: Wire | None = None
         self.connection = cache(route_to)
         """A URL's route, as arguments for a request of `session`."""
         self.session = open_session(aiohttp.ClientTimeout(total=timeout_s, connect=30))
 
     async def prepare(self, key: Key, request: Request) -> Prepared:
+        asked = self._endpoint.full_request(key.stage, request)
         if request.relayed:
-            params = relay.body_to_send(self._endpoint.full_request(key.stage, request))
-            wire = await self._relayed_wire(key, request.relayed["format"], params)
-            params = {"max_tokens": next(filter(None, map(params.get, relay.LIMITS)), None)}
+            # LiteLLM gives only the address and the headers, which do not expire on these routes.
+            sample, body = await self.sample_wire(key.stage), relay.body_to_send(asked)
+            wire = Wire(
+                relay.url_of(sample.url, request.relayed["format"]), sample.headers, orjson.dumps(body)
+            )
+            params = {"max_tokens": relay.limit_in(body)}
         else:
-            params = self._arguments(key, request)
-            wire = await self._translated(key, request, params)
-        most_output = most_output_tokens(self._endpoint, params)
-        send = partial(self._send, wire, key, request)
-        return Prepared(send, self._sent(wire), (len(wire.body) + _TEMPLATE_TOKENS, most_output))
+            wire, params = await self.wire(key, request), sampling_arguments(asked)
+        most_tokens = len(wire.body) + _TEMPLATE_TOKENS, most_output_tokens(self._endpoint, params)
+        return Prepared(partial(self._send, wire, asked), self._sent(wire), most_tokens)
+
+    async def sample_wire(self, stage: str) -> Wire:
+        """A request that is never sent. It shows the address and the key."""
+        if not self._sample:
+            self._sample = await self.wire(Key(stage, self._endpoint.id, 0, ""), Request((user("?"),)))
+        return self._sample
 
     async def wire(self, key: Key, request: Request) -> Wire:
         """The request as it leaves, with its key."""
-        return await self._translated(key, request, self._arguments(key, request))
-
-    async def _translated(self, key: Key, request: Request, arguments: Json) -> Wire:
+        asked = self._endpoint.full_request(key.stage, request)
         if (request.continuation or request.banned) and not self._endpoint.sees_tokens:
             raise UnfinishedError(f"{self._endpoint.model} can neither score a text nor ban strings.")
         if problem := order_problem(request.messages):
@@ -94,34 +98,33 @@ class HostedClient:
         # Bans differ from call to call, so a stencil for them would be used once.
         translate = to_wire if request.banned else self._translator.translate
         try:
-            wire = await translate(arguments)
+            wire = await translate(self._arguments(asked))
         except TranslationError as error:
             cause = self.redactor.text(str(error))
             raise UnfinishedError(f"LiteLLM cannot build the request: {cause}") from None
         # The wires of one stencil share their very headers, and differ only in texts that go in unchanged.
         if any(wire.headers is headers for headers in self._vetted):
             return wire
-        self.redactor.learn(
-            v.removeprefix("Bearer ") for n, v in wire.headers.items() if _SECRET_HEADER.search(n)
-        )
+        secrets = (value for name, value in wire.headers.items() if SECRET_HEADER.search(name))
+        self.redactor.learn(secret.removeprefix("Bearer ") for secret in secrets)
         self.redactor.learn(parse_qs(urlsplit(wire.url).query).get("key", []))
         if self._reader.exact_requests:
-            self._require_true(key, request, wire)
+            self._require_true(key, asked, wire)
         if not (request.tools or request.past_tools or request.schema):  # With those, texts may be nested.
             self._vetted.append(wire.headers)
         return wire
 
-    async def read(self, key: Key, request: Request, status: int, body: bytes) -> Attempt:
+    async def read(self, asked: Json, status: int, body: bytes) -> Attempt:
         """Keys go out of the bytes before they are read, and only what the study uses is for the record."""
-        asked = self._endpoint.full_request(key.stage, request)
 
         async def read_stored(stored: bytes) -> Attempt:
             if len(body) > MAX_REPLY_BYTES:
                 start = stored[:KEPT_OF_OVERSIZED]
                 received = {"status": status, **stored_bytes(start), "truncated": True}
                 return replace(self._reader.read_oversized(status, start), received=received)
-            attempt = self._reader.read_response(status, stored, asked)
-            attempt = attempt or await self._read_through_litellm(self._arguments(key, request), stored)
+            if not (attempt := self._reader.read_response(status, stored, asked)):
+                assert self._reader.read_through_litellm
+                attempt = await self._reader.read_through_litellm(self._arguments(asked), stored)
             return replace(attempt, received={"status": status, **stored_bytes(stored)})
 
         if status < 300:
@@ -134,27 +137,11 @@ class HostedClient:
     async def close(self) -> None:
         await self.session.close()
 
-    async def _relayed_wire(self, key: Key, format_: str, body: Json) -> Wire:
-        """LiteLLM gives only the address and the headers, which do not expire on these routes."""
-        usual = self._usual_wire = self._usual_wire or await self.wire(key, Request((user("?"),)))
-        return Wire(relay.url_of(usual.url, format_), usual.headers, orjson.dumps(body))
-
-    def _arguments(self, key: Key, request: Request) -> Json:
-        asked = self._endpoint.full_request(key.stage, request)
+    def _arguments(self, asked: Json) -> Json:
+        """LiteLLM's, for a request as the journal stores it."""
         call = call_arguments(asked)
-        return {
-            "model": asked["model"],
-            **call,
-            "messages": self._caching.marked(call["messages"]),
-            **structured_arguments(asked),
-            **self._access,
-        }
-
-    async def _read_through_litellm(self, arguments: Json, body: bytes) -> Attempt:
-        with suppress(TranslationError):
-            if self._reader.read_translated:
-                return self._reader.read_translated(await from_wire(arguments, body))
-        return Attempt(Fault("transient", "HTTP 200, but not a reply that LiteLLM can read"), None)
+        call["messages"] = self._caching.marked(call["messages"])
+        return {"model": asked["model"], **call, **structured_arguments(asked), **self._access}
 
     def _sent(self, wire: Wire) -> Json:
         url = wire.url.partition("?")[0]
@@ -162,32 +149,35 @@ class HostedClient:
             url = self._public_url(url)
         return {"url": self.redactor.text(url), "body": wire.body.decode()}
 
-    def _require_true(self, key: Key, request: Request, wire: Wire) -> None:
-        asked = self._endpoint.full_request(key.stage, request)
-        found = differences(asked, self._sent(wire), self._endpoint.api_base)
-        if untrue := [difference.text for difference in found if difference.weight != Weight.OPAQUE]:
-            raise UnfinishedError(
-                f"call {key.call} was not sent, since LiteLLM would change it: {untrue[0]}. Correct the "
-                "endpoint or reach its model by another route, and record that with `luckproof amend`."
-            )
+    def _require_true(self, key: Key, asked: Json, wire: Wire) -> None:
+        for difference in differences(asked, self._sent(wire), self._endpoint.api_base):
+            if not difference.is_opaque:
+                raise UnfinishedError(
+                    f"call {key.call} was not sent, since LiteLLM would change it: {difference.text}.",
+                    way_out="Correct the endpoint or reach its model by another route, and record that with "
+                    "`luckproof amend`.",
+                )
 
-    async def _send(self, wire: Wire, key: Key, request: Request) -> Attempt:
+    async def _send(self, wire: Wire, asked: Json) -> Attempt:
         try:
             options = {"headers": wire.headers, **self.connection(wire.url)}
             async with self.session.post(wire.url, data=wire.body, **options) as response:
                 body = await read_at_most(response, MAX_REPLY_BYTES)
         except NEVER_SENT as error:
-            cause = cause_of(error, wire.url)
-            message = f"cannot connect to {self._sent(wire)['url']}: {cause.text}"
-            return Attempt(Fault("network" if cause.lasting else "transient", message))
+            return Attempt(no_connection(error, wire.url, f"cannot connect to {self._sent(wire)['url']}"))
         except TimeoutError:
-            return Attempt(Fault("timeout", "no complete answer came within `timeout_s`"), None)
+            return Attempt(Fault("timeout", "no complete answer came within the timeout"), None)
         except (aiohttp.ClientError, OSError) as error:
             return Attempt(Fault("transient", f"no complete answer came ({type(error).__name__})"), None)
-        attempt = await self.read(key, request, response.status, body)
+        attempt = await self.read(asked, response.status, body)
         if isinstance(attempt.result, Fault) and (wait := _retry_after(response, body)) is not None:
             return replace(attempt, result=replace(attempt.result, retry_after=wait))
         return attempt
+
+
+def no_connection(error: Exception, url: str, lead: str) -> Fault:
+    cause = cause_of(error, url)
+    return Fault("network" if cause.lasting else "transient", f"{lead}: {cause.text}")
 
 
 def _retry_after(response: aiohttp.ClientResponse, body: bytes) -> float | None:

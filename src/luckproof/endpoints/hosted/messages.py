@@ -1,14 +1,38 @@
 """A request's messages, tools and schema, in the form in which LiteLLM takes them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
-from luckproof.endpoints.tool_turns import chat_messages, has_tool_turns, offered_tools
-from luckproof.protocol.calls import Json
+from luckproof.protocol.calls import Json, Message
 
 HIDDEN_TOOL = "json_tool_call"
 """Where a model takes no schema, LiteLLM makes it call a tool of this name, with the JSON as arguments."""
+
+
+def offered_tools(request: Json) -> list[Json]:
+    """Those that are sent, for a request as the journal stores it."""
+    return list(request.get("tools") or request.get("past_tools") or [])
+
+
+def has_tool_turns(messages: Sequence[Message]) -> bool:
+    return any(turn["role"] == "tool" or "tool_calls" in turn or "native" in turn for turn in messages)
+
+
+def order_problem(messages: Sequence[Message]) -> str:
+    """Why every provider would refuse these turns, if so."""
+    waiting: list[str] = []
+    for turn in messages:
+        if turn["role"] == "tool":
+            if not waiting:
+                return "a `tool` turn follows no tool call"
+            waiting.pop(0)
+        elif waiting:
+            break
+        else:
+            waiting = [call["name"] for call in turn.get("tool_calls", ())]
+    return f"the call of `{waiting[0]:.60}` is not followed by a `tool` turn" if waiting else ""
 
 
 def structured_arguments(request: Json) -> Json:
@@ -21,20 +45,57 @@ def structured_arguments(request: Json) -> Json:
     return arguments
 
 
-def asks_for_json(request: Json) -> bool:
-    return bool(request.get("schema") or request.get("params", {}).get("response_format"))
-
-
 def messages_to_send(request: Json) -> list[Json]:
     """For a request as the journal stores it."""
     messages: list[Json] = request["messages"]
     if has_tool_turns(messages):
-        turns = chat_messages(messages, request["model"])
-        messages = [part for turn in turns for part in _as_it_came(turn)]
+        messages = list(_with_tool_turns(messages, request["model"]))
     if request["model"].startswith("deepseek/") and offered_tools(request):
         # With tools it refuses a turn without reasoning, also one that it did not write.
         messages = [{"reasoning_content": " ", **m} if m["role"] == "assistant" else m for m in messages]
     return messages
+
+
+def _with_tool_turns(messages: Sequence[Message], model: str) -> Iterator[Json]:
+    """Results answer calls in their order. What a provider wants back goes only to the model it came from."""
+    used: set[str] = set()
+    waiting: list[str] = []
+    for turn in messages:
+        message = {"role": turn["role"], "content": turn["content"]}
+        if turn["role"] == "tool":
+            message["tool_call_id"] = waiting.pop(0) if waiting else ""
+        elif turn["role"] == "assistant":
+            native = turn["native"] if turn.get("native", {}).get("model") == model else {}
+            message |= native.get("turn", {})
+            calls = list(_calls(turn.get("tool_calls", ()), native.get("calls", []), used))
+            waiting = [call["id"] for call in calls]
+            if calls:
+                message["tool_calls"] = calls
+        yield from _as_it_came(message)
+
+
+def _calls(calls: Sequence[Json], natives: list[Json], used: set[str]) -> Iterator[Json]:
+    for number, call in enumerate(calls):
+        native = natives[number] if number < len(natives) else {}
+        call_id, count = native.get("id"), len(used)
+        # Some servers give no id, or the same in each reply. Mistral takes only nine letters or digits.
+        while not isinstance(call_id, str) or call_id in used:
+            count += 1
+            call_id = f"call{count:05}"
+        used.add(call_id)
+        # Most servers would refuse the conversation for good over a call whose arguments are broken.
+        arguments = call["arguments"] if json_object(call["arguments"]) is not None else "{}"
+        function = {"name": call["name"], "arguments": arguments}
+        yield {**native, "id": call_id, "type": "function", "function": function}
+
+
+def json_object(text: str) -> Json | None:
+    try:
+        found: Any = json.loads(text)
+        json.dumps(found, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
 
 
 def with_whole_thinking(body: bytes, messages: list[Json]) -> bytes:
@@ -55,6 +116,7 @@ def _has_thinking(content: object) -> bool:
 
 
 def _as_it_came(turn: Json) -> Iterator[Json]:
+    """A turn as one or more messages, so that its reasoning, text and calls go back in their order."""
     if chunks := turn.pop("think_chunks", None):
         text = [{"type": "text", "text": turn["content"]}] if turn["content"].strip() else []
         yield turn | {"content": [*chunks, *text]}

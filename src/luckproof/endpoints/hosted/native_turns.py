@@ -5,38 +5,49 @@ Where that format has no such field, the name is LiteLLM's, except for two of ou
 that goes back as several messages, and `think_chunks`, which Mistral wants inside the content.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import orjson
 
+from luckproof.endpoints.attempt import Attempt
+from luckproof.endpoints.hosted.messages import offered_tools
 from luckproof.endpoints.hosted.reply_formats import message_text
-from luckproof.endpoints.tool_turns import offered_tools
-from luckproof.protocol.calls import Json
+from luckproof.protocol.calls import Json, Reply
 
-_Native = tuple[Json, list[Json]]
+Native = tuple[Json, list[Json]]
 _JOURNAL_DEPTH = 8
 
 
-def native_of(data: Json, request: Json, keeps_phases: bool) -> Json | None:
-    """From a whole answer. What cannot be read or stored is left out, since it must not cost the reply."""
-    try:
-        # Call ids and most reasoning are wanted only with tools on offer.
-        has_tools = bool(offered_tools(request))
-        turn, calls = _read(data) if has_tools else ({}, [])
-        if keeps_phases and "choices" in data:
-            turn["think_chunks"] = _think_chunks(data["choices"][0]["message"].get("content"))
-        elif keeps_phases and data.get("object") == "response":
-            turn = _in_order(data["output"], has_tools)
+def native_of(data: Json, request: Json) -> Native:
+    """The fields of an answer's turn and of its calls. Most are wanted only with tools on offer."""
+    has_tools = bool(offered_tools(request))
+    turn, calls = with_tools(data) if has_tools else ({}, [])
+    if "choices" in data:
+        turn["think_chunks"] = _think_chunks(data["choices"][0]["message"].get("content"))
+    elif data.get("object") == "response":
+        turn = _in_order(data["output"], has_tools)
+    return turn, calls
+
+
+def with_native(attempt: Attempt, data: Json, request: Json, read: Callable[[Json, Json], Native]) -> Attempt:
+    """What cannot be read or stored is left out, since it must not cost the reply."""
+    reply = attempt.result
+    if not (isinstance(reply, Reply) and (reply.tool_calls or reply.text.strip())):
+        return attempt
+    with suppress(AttributeError, KeyError, TypeError, IndexError):
+        turn, calls = read(data, request)
         found = {"turn": _filled(turn), "calls": [_filled(call) for call in calls]}
-        if not (found["turn"] or any(found["calls"])):
-            return None
-        return {"model": request["model"], **_storable(_filled(found))}
-    except (AttributeError, KeyError, TypeError, IndexError):
-        return None
+        if found["turn"] or any(found["calls"]):
+            native = {"model": request["model"], **_storable(_filled(found))}
+            return replace(attempt, result=replace(reply, native=native))
+    return attempt
 
 
-def _read(data: Json) -> _Native:
+def with_tools(data: Json) -> Native:
+    """What goes back in a conversation with tools, in whichever format the answer is."""
     if "choices" in data:
         return _chat(data["choices"][0]["message"])
     if data.get("object") == "response":
@@ -50,7 +61,7 @@ def _read(data: Json) -> _Native:
     return _chat(data["message"])
 
 
-def _chat(message: Json) -> _Native:
+def _chat(message: Json) -> Native:
     # OpenRouter's `reasoning` only repeats its details, and vLLM can give the same text under two names.
     name = next(filter(message.get, ("reasoning_details", "reasoning_content", "reasoning")), None)
     turn = {name: message[name]} if name else {"reasoning_content": message.get("thinking")}  # Ollama
@@ -60,7 +71,7 @@ def _chat(message: Json) -> _Native:
     return turn, [{"id": call.get("id"), "extra_content": call.get("extra_content")} for call in calls]
 
 
-def _responses(items: list[Json]) -> _Native:
+def _responses(items: list[Json]) -> Native:
     """An item without its encrypted text only points to what OpenAI may not have stored."""
     sealed = (item for item in items if item["type"] == "reasoning" and item.get("encrypted_content"))
     kept = [{key: item[key] for key in ("type", "id", "summary", "encrypted_content")} for item in sealed]
@@ -93,12 +104,11 @@ def _in_order(items: list[Json], has_tools: bool) -> Json:
 def _think_chunks(content: Any) -> list[Json]:
     chunks = content if isinstance(content, list) else []
     thinking = (c for c in chunks if c.get("type") == "thinking" and isinstance(c.get("thinking"), list))
-    return [
-        {key: c[key] for key in ("type", "thinking", "signature", "closed") if key in c} for c in thinking
-    ]
+    kept = ("type", "thinking", "signature", "closed")
+    return [{key: chunk[key] for key in kept if key in chunk} for chunk in thinking]
 
 
-def _blocks(blocks: Iterable[Json]) -> _Native:
+def _blocks(blocks: Iterable[Json]) -> Native:
     """Anthropic wants each block of thinking in its place, so one that is not first stays with its call."""
     first: list[Json] | None = None
     waiting: list[Json] = []
@@ -125,7 +135,7 @@ def _from_converse(block: Json) -> Json:
     return {"type": "text"}
 
 
-def _gemini(parts: list[Json]) -> _Native:
+def _gemini(parts: list[Json]) -> Native:
     calls = []
     for part in (part for part in parts if "functionCall" in part):
         signed = _filled({"thought_signature": part.get("thoughtSignature")})

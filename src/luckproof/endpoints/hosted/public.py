@@ -51,18 +51,15 @@ _MOST_WORDS = 30
 
 
 def for_the_record(attempt: Attempt, reader: Reader, request: Json) -> Attempt:
-    """`attempt` is the reading of a whole response, and `request` is as the journal stores it."""
+    """The reading of a whole response, split into what is recorded and what stays private."""
     received = attempt.received or {}
     status, whole = received["status"], received_bytes(received)
     if isinstance(attempt.result, Fault):
         return replace(attempt, received={"status": status}, private=received)
     if received.get("truncated"):
         # Nothing reads it, beyond seeing that it is JSON.
-        return replace(
-            attempt,
-            received={"status": status, "body": "{".ljust(len(whole)), "truncated": True},
-            private=received,
-        )
+        blank = {"status": status, "body": "{".ljust(len(whole)), "truncated": True}
+        return replace(attempt, received=blank, private=received)
 
     def reading(body: bytes) -> tuple[Attempt | None, int]:
         read = reader.read_response(status, body, request)

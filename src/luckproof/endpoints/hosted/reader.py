@@ -1,82 +1,146 @@
-"""Reader, versions 3 and 4: what a provider's raw status and bytes mean. Anything unknown is a fault.
+"""The newest reader: what a provider's raw status and bytes mean. Anything unknown is a fault.
 
-It needs no connection and no LiteLLM, so `verify` reads the stored bytes with it again.
+To the formats of replies and errors it adds OpenRouter's own fields: typed errors, the provider that served
+a call, and its cost. It needs no connection and no LiteLLM, so `verify` reads the stored bytes with it again.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from luckproof.endpoints.attempt import Attempt, Fault
-from luckproof.endpoints.hosted import openrouter
-from luckproof.endpoints.hosted.error_formats import mapping, read_error
-from luckproof.endpoints.hosted.native_turns import native_of
-from luckproof.endpoints.hosted.reply_formats import STATUSES, attempt_of, final_text, no_reply, read_answer
-from luckproof.endpoints.hosted.server_text import excerpt, parsed
+from luckproof.endpoints.hosted.error_formats import read_error
+from luckproof.endpoints.hosted.native_turns import native_of, with_native
+from luckproof.endpoints.hosted.reply_formats import (
+    STATUSES,
+    Answer,
+    attempt_of,
+    message_text,
+    no_reply,
+    read_answer,
+)
+from luckproof.endpoints.hosted.server_text import excerpt, mapping, one_line, parsed
 from luckproof.protocol.calls import OK, Json, Reply
 
 SCHEMA_WAIT_S = 20.0
 """Anthropic counts new schemas by the minute, and names no wait."""
 _SCHEMA_LIMIT = "Grammar compilation rate limit exceeded"
+_VERDICTS = {
+    "refusal": "refused",
+    "content_policy_violation": "filtered",
+    "max_tokens_exceeded": "cut_off",
+    "string_too_long": "too_long",
+}
+"""A reply's status, by the type of an error that is about this one prompt."""
+_INTERRUPTIONS = {
+    "refusal": "refusal",
+    "content_policy_violation": "content_filter",
+    "max_tokens_exceeded": "length",
+    "context_length_exceeded": "length",
+}
+"""The finish reason, where such an error ended a reply that had begun."""
+_IMPLAUSIBLE_USD = 1e6
 
 
-def read_response(status: int, body: bytes, request: Json, keeps_phases: bool = True) -> Attempt:
-    """`request` is the call as the journal stores it.
+def _in_phases(answer: Answer, data: Json, request: Json) -> Attempt:
+    """A turn's commentary, thinking and final answer stay apart, and go back so."""
+    if data.get("object") == "response" and "choices" not in data:
+        messages = [item for item in data["output"] if item["type"] == "message"]
+        final = [item for item in messages if item.get("phase") != "commentary"]
+        # Commentary is no answer. It is the text only of a turn that calls a tool and says nothing else.
+        said = messages if answer.tool_calls and not final else final
+        answer = answer._replace(text="\n\n".join(filter(None, map(message_text, said))))
+    return with_native(attempt_of(answer, data, request), data, request, native_of)
 
-    Version 4 `keeps_phases`: a turn's commentary, thinking and final answer stay apart, and go back so.
-    """
+
+def read_response(
+    status: int, body: bytes, request: Json, read_turn: Callable[[Answer, Json, Json], Attempt] = _in_phases
+) -> Attempt:
+    """`request` is the call as the journal stores it. Version 3 differs only in how it reads a turn."""
     data = parsed(body)
     fields = mapping(data)
+    interruption = _INTERRUPTIONS.get(_error_type(_error_in(fields)))
     if not 200 <= status < 300 or (fields.get("error") and not fields.get("choices")):
         attempt = read_failure(status, data, body)
     elif answer := read_answer(data):
-        if keeps_phases and fields.get("object") == "response" and "choices" not in fields:
-            answer = answer._replace(text=final_text(fields["output"], bool(answer.tool_calls)))
-        attempt = attempt_of(answer._replace(finish=_finish(answer.finish, fields)), fields, request)
-        attempt = _with_native(attempt, fields, request, keeps_phases)
-    elif finish := openrouter.interruption(fields):
-        attempt = Attempt(Reply("", STATUSES[finish]), None)
+        # OpenRouter can pass a filter or a refusal on as `error` or `stop`, with the true reason beside it.
+        true_finish = str(_choice(fields).get("native_finish_reason")).lower()
+        if answer.finish in ("error", "stop", None) and STATUSES.get(true_finish, OK) != OK:
+            answer = answer._replace(finish=true_finish)
+        attempt = read_turn(answer._replace(finish=interruption or answer.finish), fields, request)
+    elif interruption:
+        attempt = Attempt(Reply("", STATUSES[interruption]), None)
     else:
         attempt = no_reply(status, body)
-    provider, cost = openrouter.provider(fields), openrouter.cost(fields)
-    return (
-        attempt if provider is None and cost is None else replace(attempt, provider=provider, cost_usd=cost)
-    )
+    return replace(attempt, provider=serving_provider(fields), cost_usd=reported_cost(fields))
 
 
 def read_failure(status: int, data: Any, body: bytes) -> Attempt:
     """An error in the place of an answer. OpenRouter's own fields say more than its status does."""
     error, said = mapping(mapping(data).get("error")), f"HTTP {status}: {excerpt(body)}"
-    plain = read_error(status, openrouter.with_its_type_as_code(data), body)
-    if verdict := openrouter.verdict(error):
+    error_type = _error_type(error)
+    if error_type:  # Some, such as `context_length_exceeded`, are other providers' codes.
+        data = {"error": error | {"error_type": error_type}}
+    plain = read_error(status, data, body)
+    if verdict := _VERDICTS.get(error_type):
         return Attempt(Reply("", verdict), None if verdict == "cut_off" else plain.usage)
-    upstream = openrouter.upstream_error(error)
-    if any(map(_is_schema_limit, (error, mapping(upstream.get("error"))))):
+    upstream = _upstream_error(error)
+    messages = (error.get("message"), mapping(upstream.get("error")).get("message"))
+    if any(str(message).startswith(_SCHEMA_LIMIT) for message in messages):
         return Attempt(Fault("throttled", said, SCHEMA_WAIT_S))
     if isinstance(plain.result, Reply):
         return plain
     if upstream and isinstance((original := read_error(status, upstream, body)).result, Reply):
         return original
-    if kind := openrouter.fault_kind(error):
+    if kind := _fault_kind(error):
         return replace(plain, result=Fault(kind, said))
     return plain
 
 
-def _with_native(attempt: Attempt, data: Json, request: Json, keeps_phases: bool) -> Attempt:
-    reply = attempt.result
-    if not (isinstance(reply, Reply) and (reply.tool_calls or reply.text.strip())):
-        return attempt
-    if native := native_of(data, request, keeps_phases):
-        return replace(attempt, result=replace(reply, native=native))
-    return attempt
+def _fault_kind(error: Json) -> str | None:
+    """Only where the status would mislead."""
+    if mapping(error.get("metadata")).get("reason") == "in_flight_budget_exhausted":
+        return "throttled"
+    if _error_type(error) == "token_limit_exceeded":  # A cap that follows from the account's credit.
+        return "quota"
+    availability = mapping(error.get("availability"))
+    if availability.get("retryable") is True and error.get("code") != 429:
+        return "transient"
+    return "model" if availability.get("code") == "model_not_found" else None
 
 
-def _is_schema_limit(error: Json) -> bool:
-    return str(error.get("message")).startswith(_SCHEMA_LIMIT)
+def _upstream_error(error: Json) -> Json:
+    """The body that the provider itself answered with."""
+    raw = mapping(error.get("metadata")).get("raw")
+    if not isinstance(raw, str):
+        return mapping(raw)
+    return mapping(parsed(raw.encode(errors="replace"))) or {"error": {"message": raw}}
 
 
-def _finish(finish: str | None, data: Json) -> str | None:
-    """OpenRouter can pass a filter or a refusal on as `error` or `stop`, with the true reason beside it."""
-    if interruption := openrouter.interruption(data):
-        return interruption
-    native = openrouter.native_finish(data)
-    return native if finish in ("error", "stop", None) and STATUSES.get(native, OK) != OK else finish
+def serving_provider(data: Json) -> str | None:
+    name = data.get("provider") or mapping(_error_in(data).get("metadata")).get("provider_name")
+    return (one_line(name)[:100] or None) if isinstance(name, str) else None
+
+
+def reported_cost(data: Json) -> float | None:
+    """In dollars. With the user's own key, `cost` is only a fee, and the provider bills the rest."""
+    usage = mapping(data.get("usage"))
+    parts: list[Any] = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append(mapping(usage.get("cost_details")).get("upstream_inference_cost"))
+    is_known = all(type(part) in (int, float) and 0 <= part < _IMPLAUSIBLE_USD for part in parts)
+    return float(sum(parts)) if is_known else None
+
+
+def _error_type(error: Json) -> str:
+    """A batch's line has it in the error itself."""
+    return str(mapping(error.get("metadata")).get("error_type") or error.get("error_type") or "")
+
+
+def _error_in(data: Json) -> Json:
+    return mapping(_choice(data).get("error") or data.get("error"))
+
+
+def _choice(data: Json) -> Json:
+    choices = data.get("choices")
+    return mapping(choices[0]) if isinstance(choices, list) and choices else {}

@@ -1,13 +1,13 @@
 """The reader's versions. A reader says what a provider's raw status and bytes mean."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from luckproof.endpoints.attempt import Attempt
 from luckproof.endpoints.hosted.reader import read_response
 from luckproof.endpoints.hosted.reply_formats import read_oversized
-from luckproof.legacy.readers import reader_1, reader_2
+from luckproof.endpoints.hosted.sent_request import Difference
+from luckproof.legacy.readers import reader_1, reader_2, reader_3, requests_1
 from luckproof.protocol.calls import Json
 from luckproof.protocol.method_versions import Method
 
@@ -17,11 +17,12 @@ KEPT_OF_OVERSIZED = 2**16
 class Reader(NamedTuple):
     read_response: Callable[[int, bytes, Json], Attempt | None]
     """From a status, a body and the journal's request. None leaves the format to LiteLLM."""
-    read_oversized: Callable[[int, bytes], Attempt]
-    exact_requests: bool
+    read_oversized: Callable[[int, bytes], Attempt] = read_oversized
+    exact_requests: bool = True
     """No request is sent whose bytes differ from what the journal says of it."""
-    read_translated: Callable[[Json], Attempt] | None = None
-    """From LiteLLM's translation of a format that was left to it."""
+    lets_pass: Callable[[Difference, Json, Json], bool] = lambda difference, *_: difference.is_opaque
+    """Whether a request with this difference from its record could have been sent."""
+    read_through_litellm: Callable[[Json, bytes], Awaitable[Attempt]] | None = None
 
 
 READER: Method[Reader] = Method(
@@ -31,10 +32,11 @@ READER: Method[Reader] = Method(
             reader_1.read_call,
             reader_1.read_oversized,
             exact_requests=False,
-            read_translated=reader_1.read_openai,
+            lets_pass=requests_1.lets_pass,
+            read_through_litellm=reader_1.read_through_litellm,
         ),
-        2: Reader(reader_2.read_response, read_oversized, exact_requests=True),
-        3: Reader(partial(read_response, keeps_phases=False), read_oversized, exact_requests=True),
-        4: Reader(read_response, read_oversized, exact_requests=True),
+        2: Reader(reader_2.read_response),
+        3: Reader(reader_3.read_response),
+        4: Reader(read_response),
     },
 )

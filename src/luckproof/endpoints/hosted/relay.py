@@ -4,7 +4,7 @@ What is sent follows from the request in the journal alone, so `verify` can make
 """
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from luckproof.protocol.calls import Json
 
@@ -98,6 +98,11 @@ def body_to_send(request: Json) -> Json:
         is_renamed = format_ == CHAT and _OPENAIS_OWN.match(model)
         body["max_completion_tokens" if is_renamed else FORMATS[format_].limit] = min(limits)
     return {"model": model.split("/", 1)[1].removeprefix("responses/"), **body}
+
+
+def limit_in(body: Json) -> Any:
+    """Its limit on a reply's tokens, under whichever name. None if it has none."""
+    return next(filter(None, map(body.get, LIMITS)), None)
 
 
 def url_of(usual_url: str, format_: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from luckproof.endpoints.attempt import Attempt, Fault, Tokens
 from luckproof.endpoints.hosted import vllm
-from luckproof.endpoints.hosted.messages import HIDDEN_TOOL, asks_for_json
+from luckproof.endpoints.hosted.messages import HIDDEN_TOOL
 from luckproof.endpoints.hosted.server_text import encodable, excerpt, one_line
 from luckproof.protocol.calls import OK, Json, Reply
 
@@ -37,7 +37,7 @@ def _visible_text(content: Any) -> str:
     return "".join(part.get("text") or "" for part in parts if not part.get("thought"))
 
 
-def tool_call(name: Any, arguments: Any) -> Json:
+def _tool_call(name: Any, arguments: Any) -> Json:
     """Some formats give the arguments as the model wrote them, and others already parsed."""
     if not isinstance(name, str):
         raise TypeError("a tool call without a name")
@@ -49,10 +49,10 @@ def tool_call(name: Any, arguments: Any) -> Json:
 def _function_calls(message: Json) -> list[Json]:
     """Tool calls as OpenAI lists them, which Cohere and Ollama do too."""
     functions = (call["function"] for call in message.get("tool_calls") or [])
-    return [tool_call(function["name"], function.get("arguments")) for function in functions]
+    return [_tool_call(function["name"], function.get("arguments")) for function in functions]
 
 
-def tokens(usage: Json, read: str, written: str, *also_read: str) -> Tokens | None:
+def _tokens(usage: Json, read: str, written: str, *also_read: str) -> Tokens | None:
     """The counts under these keys. None unless they are plausible, since an unknown cost is not zero."""
     counts = [usage.get(read), usage.get(written), *(usage.get(key) or 0 for key in also_read)]
     whole = [int(n) for n in counts if isinstance(n, int | float) and 0 <= n < _TOKEN_LIMIT]
@@ -66,8 +66,8 @@ def _read_anthropic(data: Json) -> Answer | None:
     if data.get("type") != "message":
         return None
     blocks = data["content"]
-    calls = [tool_call(block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
-    counts = tokens(data.get("usage") or {}, "input_tokens", "output_tokens", *_ANTHROPIC_CACHED)
+    calls = [_tool_call(block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
+    counts = _tokens(data.get("usage") or {}, "input_tokens", "output_tokens", *_ANTHROPIC_CACHED)
     return Answer(_visible_text(blocks), calls, data.get("stop_reason"), counts, data.get("model"))
 
 
@@ -83,8 +83,8 @@ def _read_chat(data: Json) -> Answer | None:
         finish = "error"
     elif message.get("refusal"):
         finish = "refusal"
-    counts = tokens(usage, "prompt_tokens", "completion_tokens")
-    if counts and (with_total := tokens(usage, "prompt_tokens", "total_tokens")):
+    counts = _tokens(usage, "prompt_tokens", "completion_tokens")
+    if counts and (with_total := _tokens(usage, "prompt_tokens", "total_tokens")):
         # Some providers count reasoning in the total only.
         counts = (counts[0], max(counts[1], with_total[1] - counts[0]))
     text = _visible_text(message.get("content"))
@@ -96,10 +96,9 @@ def _read_cohere(data: Json) -> Answer | None:
         return None
     message, usage = data["message"], data.get("usage") or {}
     # `tokens` includes Cohere's own preamble, which it does not bill.
-    counts = tokens(usage.get("billed_units") or usage.get("tokens") or {}, "input_tokens", "output_tokens")
-    return Answer(
-        _visible_text(message.get("content")), _function_calls(message), data["finish_reason"], counts, None
-    )
+    counts = _tokens(usage.get("billed_units") or usage.get("tokens") or {}, "input_tokens", "output_tokens")
+    text = _visible_text(message.get("content"))
+    return Answer(text, _function_calls(message), data["finish_reason"], counts, None)
 
 
 def _read_converse(data: Json) -> Answer | None:
@@ -109,8 +108,8 @@ def _read_converse(data: Json) -> Answer | None:
     # Text that cites a document lies one level down.
     parts = [part for block in blocks for part in block.get("citationsContent", {}).get("content", [block])]
     uses = (block["toolUse"] for block in blocks if "toolUse" in block)
-    calls = [tool_call(use["name"], use["input"]) for use in uses if use.get("type") != "server_tool_use"]
-    counts = tokens(data.get("usage") or {}, "inputTokens", "outputTokens", *_CONVERSE_CACHED)
+    calls = [_tool_call(use["name"], use["input"]) for use in uses if use.get("type") != "server_tool_use"]
+    counts = _tokens(data.get("usage") or {}, "inputTokens", "outputTokens", *_CONVERSE_CACHED)
     return Answer(_visible_text(parts), calls, data["stopReason"], counts, None)
 
 
@@ -120,10 +119,10 @@ def _read_gemini(data: Json) -> Answer | None:
     candidate, usage = (data.get("candidates") or [{}])[0], data.get("usageMetadata") or {}
     parts = (candidate.get("content") or {}).get("parts") or []
     functions = (part["functionCall"] for part in parts if "functionCall" in part)
-    calls = [tool_call(function["name"], function.get("args")) for function in functions]
+    calls = [_tool_call(function["name"], function.get("args")) for function in functions]
     blocked = (data.get("promptFeedback") or {}).get("blockReason")
     written = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
-    counts = tokens({**usage, "written": written}, "promptTokenCount", "written", "toolUsePromptTokenCount")
+    counts = _tokens({**usage, "written": written}, "promptTokenCount", "written", "toolUsePromptTokenCount")
     finish = "safety" if blocked else candidate.get("finishReason")
     return Answer(_visible_text(parts), calls, finish, counts, data.get("modelVersion"))
 
@@ -133,7 +132,7 @@ def _read_ollama(data: Json) -> Answer | None:
         return None
     message = data["message"] if "message" in data else {"content": data["response"]}
     finish = data.get("done_reason") if data["done"] else "unfinished"
-    counts = tokens(data, "prompt_eval_count", "eval_count")
+    counts = _tokens(data, "prompt_eval_count", "eval_count")
     text = _visible_text(message.get("content"))
     return Answer(text, _function_calls(message), finish, counts, data.get("model"))
 
@@ -143,26 +142,19 @@ def _read_responses(data: Json) -> Answer | None:
         return None
     items = data["output"]
     parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    calls = [tool_call(item["name"], item["arguments"]) for item in items if item["type"] == "function_call"]
+    calls = [_tool_call(item["name"], item["arguments"]) for item in items if item["type"] == "function_call"]
     finish = data["status"]
     if finish == "incomplete":
         finish = data["incomplete_details"]["reason"]
     elif finish == "completed" and any(part.get("type") == "refusal" for part in parts):
         finish = "refusal"
-    counts = tokens(data.get("usage") or {}, "input_tokens", "output_tokens")
+    counts = _tokens(data.get("usage") or {}, "input_tokens", "output_tokens")
     return Answer(_visible_text(parts), calls, finish, counts, data.get("model"))
 
 
 def message_text(item: Json) -> str:
     """Of one message of the Responses API."""
     return encodable(_visible_text(item["content"]))
-
-
-def final_text(items: list[Json], calls_a_tool: bool) -> str:
-    """Commentary is no answer. It is the text only of a turn that calls a tool and says nothing else."""
-    messages = [item for item in items if item["type"] == "message"]
-    final = [item for item in messages if item.get("phase") != "commentary"]
-    return "\n\n".join(filter(None, map(message_text, messages if calls_a_tool and not final else final)))
 
 
 _FORMATS = (
@@ -220,7 +212,8 @@ def attempt_of(answer: Answer, data: Json, request: Json) -> Attempt:
 def _result(answer: Answer, request: Json) -> Reply | Fault:
     text = encodable(answer.text)
     calls = [{key: encodable(value) for key, value in call.items()} for call in answer.tool_calls]
-    if asks_for_json(request) and calls and calls[0]["name"] == HIDDEN_TOOL:
+    asks_for_json = request.get("schema") or request.get("params", {}).get("response_format")
+    if asks_for_json and calls and calls[0]["name"] == HIDDEN_TOOL:
         text, calls = calls[0]["arguments"], []
     said_something = bool(text.strip() or calls)
     # Some servers never say why a reply ended.

@@ -1,4 +1,4 @@
-"""A server's text, made safe to store and to print."""
+"""A server's text, made safe to read, to store and to print."""
 
 import base64
 import json
@@ -17,6 +17,10 @@ def parsed(body: bytes) -> Any:
         return json.loads(body.decode(errors="replace"), strict=False)
     except (ValueError, RecursionError):
         return None
+
+
+def mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
 
 
 def stored_bytes(body: bytes) -> Json:

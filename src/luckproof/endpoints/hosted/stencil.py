@@ -12,7 +12,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from luckproof.endpoints.hosted.translate import Wire, keep_answer, kept_answer, to_wire
+from luckproof.endpoints.hosted.translate import SECRET_HEADER, Wire, keep_answer, kept_answer, to_wire
 from luckproof.protocol.addresses import is_providers_own
 from luckproof.protocol.calls import Json
 from luckproof.protocol.secrets import environment_secrets
@@ -31,7 +31,6 @@ _TEXTS = (
 _WORDS = ("id", "tool_call_id", "name")
 _PLAIN_WORD = re.compile(r"(?!srvtoolu_|.*__)[A-Za-z0-9_-]{1,40}")
 """LiteLLM rewrites other ids, or reads a meaning into them."""
-SECRET_HEADER = re.compile("authorization|key|token")
 _KEY, _BASE = "[api_key]", "[api_base]"
 ROUTES = ("openai", "hosted_vllm", "anthropic", "gemini", "mistral", "deepseek", "xai", "groq", "openrouter")
 

@@ -10,6 +10,7 @@ import copy
 import gc
 import json
 import os
+import re
 import shutil
 import warnings
 from collections.abc import Callable
@@ -31,6 +32,7 @@ from luckproof.protocol.materials import sha256_text
 if TYPE_CHECKING:
     import httpx
 
+SECRET_HEADER = re.compile("authorization|key|token")
 _CONNECTION_HEADERS = ("host", "content-length", "accept-encoding", "connection")
 _OUR_VARIABLES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -42,6 +44,8 @@ _OUR_VARIABLES = {
 _PASSING_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "TIKTOKEN_CACHE_DIR")
 """A shell sets these anew all the time, and LiteLLM's import the last one."""
 _MOST_ENVIRONMENTS = 32
+_LITELLMS_VARIABLE = re.compile("LITELLM_|LLM_HTTP_HANDLER")
+_AS_THE_USER_SET_THEM = {name: value for name, value in os.environ.items() if _LITELLMS_VARIABLE.search(name)}
 
 
 @dataclass(frozen=True)
@@ -62,14 +66,15 @@ class _Captured(BaseException):
         self.request = request
 
 
-_answer: ContextVar[bytes | None] = ContextVar("answer", default=None)
+canned_answer: ContextVar[bytes | None] = ContextVar("answer", default=None)
+"""While it is set, LiteLLM gets this as the provider's answer. Reader 1 had it read some formats."""
 
 
 def _offline_client(*_: object, **__: object) -> "httpx.AsyncClient":
     import httpx
 
     def hand_back(request: httpx.Request) -> httpx.Response:
-        if (body := _answer.get()) is None:
+        if (body := canned_answer.get()) is None:
             raise _Captured(request)
         return httpx.Response(200, content=body, headers={"content-type": "application/json"})
 
@@ -99,6 +104,12 @@ def library() -> Any:
     return litellm
 
 
+def users_environment() -> dict[str, str]:
+    """The variables for a user's own code, without what `library` has set."""
+    others = {name: value for name, value in os.environ.items() if not _LITELLMS_VARIABLE.search(name)}
+    return others | _AS_THE_USER_SET_THEM
+
+
 def kept_answer(question: str) -> Any:
     """What this LiteLLM has answered before, with the very same environment variables. None if nothing."""
     with suppress(OSError, ValueError):
@@ -119,8 +130,10 @@ def keep_answer(question: str, answer: Any) -> None:
 
 def remembered(question: str, ask: Callable[[Any], Any]) -> Any:
     """`ask` gets LiteLLM, unless its answer is kept."""
-    if (answer := kept_answer(question)) is None:
-        keep_answer(question, answer := ask(library()))
+    answer = kept_answer(question)
+    if answer is None:
+        answer = ask(library())
+        keep_answer(question, answer)
     return answer
 
 
@@ -151,15 +164,3 @@ async def to_wire(arguments: Json) -> Wire:
     except Exception as error:  # LiteLLM's errors share no base class.
         raise TranslationError(" ".join(str(error).split())[:400]) from None
     raise TranslationError("LiteLLM would answer it without a request that can be recorded")
-
-
-async def from_wire(arguments: Json, body: bytes) -> Json:
-    """A provider's answer to those arguments, in OpenAI's format."""
-    token = _answer.set(body)
-    try:
-        answer: Json = (await library().acompletion(**arguments, max_retries=0)).model_dump()
-    except Exception as error:
-        raise TranslationError(type(error).__name__) from None
-    finally:
-        _answer.reset(token)
-    return answer

@@ -6,6 +6,7 @@ The reading is part of the reader, which `verify` runs again on the stored bytes
 import math
 import re
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from luckproof.endpoints.attempt import Fault
@@ -27,13 +28,17 @@ _CLAMPED = -9999
 
 def call_arguments(request: Json) -> Json:
     """The messages and parameters to send, for a request as the journal stores it."""
-    messages, params = messages_to_send(request), request["params"]
-    if continuation := request.get("continuation"):
-        kept = {name: value for name, value in params.items() if name not in _NOT_WHEN_SCORING}
-        return {"messages": [*messages, assistant(continuation)], **kept, **_SCORING}
-    banned = request.get("banned")
-    bans = {"bad_words": [*params.get("bad_words", []), *banned]} if banned else {}
-    return {"messages": messages, **params, **bans}
+    scored = [assistant(request["continuation"])] if request.get("continuation") else []
+    return {"messages": messages_to_send(request) + scored, **sampling_arguments(request)}
+
+
+def sampling_arguments(request: Json) -> Json:
+    params: Json = request["params"]
+    if request.get("continuation"):
+        return {name: value for name, value in params.items() if name not in _NOT_WHEN_SCORING} | _SCORING
+    if banned := request.get("banned"):
+        return params | {"bad_words": [*params.get("bad_words", []), *banned]}
+    return params
 
 
 def carries(body: Json, request: Json) -> bool:
@@ -49,9 +54,7 @@ def read_score(data: Json, continuation: str) -> Reply | Fault:
         return Fault("score", "the reply has no prompt_logprobs")
     try:
         # Each position lists the likeliest token, and also the prompt's if that is another.
-        tokens = [
-            max(found.values(), key=lambda token: token["rank"]) for found in data["prompt_logprobs"][1:]
-        ]
+        tokens = [max(found.values(), key=itemgetter("rank")) for found in data["prompt_logprobs"][1:]]
         count = _own_tokens([token["decoded_token"] for token in tokens], continuation)
         if not count:
             return Fault("score", "the tokens under prompt_logprobs do not end with the text to be scored")

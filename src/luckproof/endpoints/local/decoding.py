@@ -38,12 +38,11 @@ class ChatText:
     def __init__(self, tokenizer: Any, options: Json, today: str | None) -> None:
         """`today` is the time that the template is given, so that a run that goes on later asks the same."""
         if not tokenizer.chat_template:
-            raise InputError("the model has no chat template. Choose an instruction-tuned model.")
+            raise InputError("the model has no chat template.", "", "Choose an instruction-tuned model.")
         template = tokenizer.get_chat_template()
         if unused := next((name for name in options if name not in template), None):
-            raise InputError(
-                f"params.chat_template.{unused}: the model's template has no such option. Remove it."
-            )
+            place = f"params.chat_template.{unused}"
+            raise InputError("the model's template has no such option.", place, "Remove it.")
         self._tokenizer = tokenizer
         self._options = {**options, "chat_template": _at_a_fixed_time(template, today) if today else template}
         self.encode = lru_cache(maxsize=256)(self._encode)
@@ -75,23 +74,20 @@ class ChatText:
 
     def _render(self, messages: list[Json], **options: bool) -> str:
         try:
-            return str(
-                self._tokenizer.apply_chat_template(messages, tokenize=False, **self._options, **options)
-            )
+            text = self._tokenizer.apply_chat_template(messages, tokenize=False, **self._options, **options)
         except jinja2.TemplateError as error:
-            raise InputError(
-                f"the model's chat template refuses the study's messages ({error}). Choose another model."
-            ) from None
+            cause = f"the model's chat template refuses the study's messages ({error})."
+            raise InputError(cause, way_out="Choose another model.") from None
+        return str(text)
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
 
 
 def _at_a_fixed_time(template: str, time: str) -> str:
-    """Written into the text, because transformers lets no function be passed to a template."""
-    fixed = _ASKS_THE_TIME.sub(
-        lambda call: json.dumps(datetime.fromisoformat(time).strftime(call[2])), template
-    )
+    """The template with that time written in, because transformers lets no function be passed to one."""
+    moment = datetime.fromisoformat(time)
+    fixed = _ASKS_THE_TIME.sub(lambda call: json.dumps(moment.strftime(call[2])), template)
     if "strftime_now(" in fixed:
         raise InputError("the model's chat template asks for the time in a way that cannot be fixed.")
     return fixed
@@ -106,6 +102,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Decoder:
+    """Each way of answering, as steps over the token tree."""
+
     tree: TokenTree
     text: ChatText
     ends: Collection[int]

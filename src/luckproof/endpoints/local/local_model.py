@@ -1,5 +1,6 @@
-"""A Hugging Face chat model in this process: loading it, and running requests as batches."""
+"""A Hugging Face chat model in this process: loading it, and running its open calls as batches."""
 
+import asyncio
 import ctypes
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,12 +13,16 @@ from typing import Any
 import torch
 import transformers
 
-from luckproof.endpoints.attempt import Tokens
+from luckproof.endpoints.attempt import Attempt, Prepared, Tokens
 from luckproof.endpoints.local.decoding import ChatText, Decoder, Job, Question, Steps, require_numbers
+from luckproof.endpoints.local.model_files import model_folder, sampling_params, weights_hash
 from luckproof.endpoints.local.token_tree import ATTENTION, Node, TokenTree
-from luckproof.errors import InputError, UnfinishedError
-from luckproof.protocol.calls import Json, Reply
+from luckproof.errors import InputError, UnfinishedError, WayOut
+from luckproof.protocol.calls import Json, Key, Reply, Request
+from luckproof.protocol.draws import Draws
+from luckproof.protocol.protocols import Endpoint
 
+_GATHER_S = 0.05
 _USUAL_ROWS = 64
 _NEW_TOKENS_PER_BATCH = 5000
 """Bounds what a batch adds to the cache, and the work that a kill can lose."""
@@ -25,6 +30,70 @@ _CACHE_SHARE = 0.2
 """Each step reads all the weights, so a large model wants large batches: up to this share of their bytes."""
 _SELF_CHECK_NATS = {"float32": 0.01, "bfloat16": 1.0}
 Finished = tuple[int, Reply, Tokens]
+
+
+class LocalClient:
+    """Gathers the calls that are open at once, and hands them to the model together."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        stage: str,
+        root: Path,
+        registered_weights: str,
+        seed: str,
+        threads: int,
+        today: str | None = None,
+    ) -> None:
+        folder = model_folder(endpoint, root)
+        if (found := weights_hash(folder, registered_weights)) != registered_weights:
+            raise UnfinishedError(
+                f"the weights and tokenizer of {endpoint.model} have the hash {found[:16]}, but "
+                f"{registered_weights[:16]} is registered.",
+                way_out="Restore them, or start again with `luckproof new`.",
+            )
+        self._endpoint, self._stage, self._seed = endpoint, stage, seed
+        self._params = sampling_params(endpoint, stage, endpoint.id)
+        self._served = f"sha256:{found.rpartition(':')[2]}"
+        precision, template_options = self._params["precision"], self._params["chat_template"]
+        self._model = LocalModel(folder, threads, precision, template_options, today)
+        self._waiting: list[tuple[Job, asyncio.Future[Attempt]]] = []
+        self._runner: asyncio.Task[None] | None = None
+        self._failure: Exception | None = None
+
+    async def prepare(self, key: Key, request: Request) -> Prepared:
+        params = self._params
+        if request.params:
+            params = sampling_params(self._endpoint, self._stage, self._endpoint.id, request)
+        return Prepared(partial(self._send, Job(request, params, Draws(f"{self._seed}/sampling/{key}"))))
+
+    async def close(self) -> None:
+        if self._runner:
+            await self._runner
+
+    async def _send(self, job: Job) -> Attempt:
+        answer: asyncio.Future[Attempt] = asyncio.get_running_loop().create_future()
+        self._waiting.append((job, answer))
+        if self._runner is None or self._runner.done():
+            self._runner = asyncio.create_task(self._run())
+        return await answer
+
+    async def _run(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_GATHER_S)
+            taken, self._waiting = self._waiting, []
+            try:
+                if self._failure:  # A pass that broke off has left the cache half written.
+                    raise self._failure
+                batches = self._model.run([job for job, _ in taken])
+                while (batch := await asyncio.to_thread(next, batches, None)) is not None:
+                    for number, reply, usage in batch:
+                        taken[number][1].set_result(Attempt(reply, usage, self._served))
+            except Exception as error:  # Handed to the callers, who would otherwise wait for ever.
+                self._failure = error
+                for _, answer in taken:
+                    if not answer.done():
+                        answer.set_exception(error)
 
 
 @dataclass(frozen=True)
@@ -155,10 +224,7 @@ class LocalModel:
         except Exception:  # Such a model can fail anywhere in its own code.
             error = float("inf")
         if not error < tolerance:
-            raise InputError(
-                "this architecture cannot share prefixes in process. Serve it with vLLM or the like, "
-                "and name it as hosted_vllm/NAME with an `api_base`."
-            )
+            raise InputError("this architecture cannot share prefixes in process.", "", WayOut.SERVE_MODEL)
         return tree.bytes_per_token
 
 

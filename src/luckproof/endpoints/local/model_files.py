@@ -5,8 +5,7 @@ import importlib.util
 from dataclasses import replace
 from pathlib import Path
 
-from luckproof.endpoints.attempt import place_under
-from luckproof.errors import InputError, UnfinishedError, WayOut
+from luckproof.errors import InputError, UnfinishedError, WayOut, place_under
 from luckproof.protocol.calls import Json, Request
 from luckproof.protocol.files import sha256_file
 from luckproof.protocol.protocols import Endpoint
@@ -92,8 +91,7 @@ def weights_hash(folder: Path, registered: str | None = None) -> str:
     patterns = _HASHED_BY_VERSION_1 if old else _FILES
     files = sorted({file for pattern in patterns for file in folder.glob(pattern) if file.is_file()})
     if not any(file.suffix == ".safetensors" for file in files):
-        raise InputError(f"{folder} holds no .safetensors weights. Point `model` at a model's folder.")
-    digest = hashlib.sha256(
-        "".join(f"{sha256_file(file)}  {file.name}\n" for file in files).encode()
-    ).hexdigest()
+        raise InputError(f"{folder} holds no .safetensors weights.", "", "Point `model` at a model's folder.")
+    printed = "".join(f"{sha256_file(file)}  {file.name}\n" for file in files)
+    digest = hashlib.sha256(printed.encode()).hexdigest()
     return digest if old else _VERSION_2 + digest

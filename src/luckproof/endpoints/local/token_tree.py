@@ -14,6 +14,11 @@ import torch
 from transformers import AttentionInterface
 
 ATTENTION = "luckproof_tree"
+CACHE_BYTES = 768 * 2**20
+_TOKENS_PER_PASS = 384
+_TOKENS_PER_GROUP = 128
+_HIDDEN_KEYS_PER_GROUP = 512
+"""A masked key costs as much as a visible one, so a group ends where the paths have too little in common."""
 
 
 @dataclass(frozen=True)
@@ -76,13 +81,6 @@ def _attend(module: Any, query: Any, key: Any, value: Any, *_: Any, **options: A
 
 
 AttentionInterface.register(ATTENTION, _attend)
-
-
-CACHE_BYTES = 768 * 2**20
-_TOKENS_PER_PASS = 384
-_TOKENS_PER_GROUP = 128
-_HIDDEN_KEYS_PER_GROUP = 512
-"""A masked key costs as much as a visible one, so a group ends where the paths have too little in common."""
 
 
 @dataclass(eq=False, repr=False, slots=True)

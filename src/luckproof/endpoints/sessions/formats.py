@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from luckproof.endpoints.hosted.relay import CHAT, LIMITS, MESSAGES, RESPONSES
+from luckproof.endpoints.hosted.relay import CHAT, LIMITS, RESPONSES, limit_in
 from luckproof.protocol.calls import OK, Json, Message, Reply, Request, said
 
 _PARAMETERS = ("temperature", "top_p", "stop", "response_format")
@@ -35,7 +35,7 @@ def translated(body: Json, registered: Collection[str], earlier: Mapping[str, Re
     params = {name: body[name] for name in _PARAMETERS if body.get(name) is not None}
     if body.get("tools") and body.get("tool_choice") not in (None, "auto"):
         params["tool_choice"] = body["tool_choice"]
-    if not set(LIMITS) & set(registered) and (limit := next(filter(None, map(body.get, LIMITS)), None)):
+    if not set(LIMITS) & set(registered) and (limit := limit_in(body)):
         params["max_tokens"] = int(limit)
     tools = tuple(
         {
@@ -77,16 +77,15 @@ def chat_completion(reply: Reply, ids: list[str], model: str, usage: list[int] |
 
 
 def stream_of(answer: Json, format_: str) -> bytes:
+    """A finished answer as server-sent events."""
     if format_ == CHAT:
-        return (
-            b"".join(b"data: %s\n\n" % orjson.dumps(chunk) for chunk in _chunks(answer)) + b"data: [DONE]\n\n"
-        )
-    events = {RESPONSES: _response_events, MESSAGES: _message_events}[format_](answer)
-    return b"".join(
-        b"event: %s\ndata: %s\n\n"
-        % (kind.encode(), orjson.dumps({"type": kind, "sequence_number": n, **data}))
-        for n, (kind, data) in enumerate(events)
-    )
+        return b"".join(b"data: %s\n\n" % data for data in [*map(orjson.dumps, _chunks(answer)), b"[DONE]"])
+    events = _response_events(answer) if format_ == RESPONSES else _message_events(answer)
+    stream = b""
+    for number, (kind, fields) in enumerate(events):
+        data = orjson.dumps({"type": kind, "sequence_number": number, **fields})
+        stream += b"event: %s\ndata: %s\n\n" % (kind.encode(), data)
+    return stream
 
 
 def _chunks(answer: Json) -> Iterator[Json]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 import orjson
 from aiohttp import web
@@ -23,6 +24,7 @@ from luckproof.protocol.calls import Json, Key, Reply, Request, inner_call
 from luckproof.records.private import read_private
 
 MAX_REQUEST_BYTES = 8 * 2**20
+_CALLS_OF_A_FUNCTION = 1000
 _FORMAT_AT = {f"/v1{format_.path}": name for name, format_ in FORMATS.items()}
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError)
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
@@ -38,26 +40,22 @@ def new_key() -> str:
 def addresses(port: int, api_key: str, model: str) -> dict[str, str]:
     """What a program needs to reach its gateway and its tools."""
     origin = f"http://127.0.0.1:{port}"
-    tools_url = f"{origin}/tools/{api_key}"
     return {
         "origin": origin,
         "base_url": f"{origin}/v1",
-        "tools_url": tools_url,
+        "tools_url": f"{origin}/tools/{api_key}",
         "api_key": api_key,
         "model": model,
     }
 
 
 class Gateway:
-    def __init__(
-        self, caller: Caller, key: Key, params: Json, most_calls: int, public: Callable[[bytes], bytes]
-    ) -> None:
-        """`key` and `params` are those of the study's call, whose intent is the journal's last line.
+    """Answers the model calls of the program that a request runs. Its intent is the journal's last line."""
 
-        `public` takes out of a request what must not be recorded, and so is not sent either.
-        """
-        self._public = public
-        self._caller, self._key, self._params, self._most_calls = caller, key, params, most_calls
+    def __init__(self, caller: Caller, key: Key, request: Request, public: Callable[[bytes], bytes]) -> None:
+        """`public` takes out of a model call what must not be recorded, and so is not sent either."""
+        self._caller, self._key, self._params, self._public = caller, key, request.params, public
+        self._most_calls = request.session["limits"]["calls"] if request.session else _CALLS_OF_A_FUNCTION
         self._endpoint, self._journal = caller.recorder.endpoint, caller.recorder.journal
         self._attempt = self._journal.head.lines
         self._started: list[str] = []
@@ -91,10 +89,7 @@ class Gateway:
         self, listener: socket.socket, api_key: str, tools: ServeTools | None = None
     ) -> AsyncIterator[None]:
         """On leaving, the calls under way are waited for, since they are paid for."""
-
-        async def handle(request: web.BaseRequest) -> web.Response:
-            return await self._handle(request, api_key, tools)
-
+        handle = partial(self._handle, api_key, tools)
         connections = web.Server(handle, access_log=None, logger=_SILENT, auto_decompress=False)
         server = await asyncio.get_running_loop().create_server(connections, sock=listener)
         self._is_open = True
@@ -108,7 +103,7 @@ class Gateway:
             for connection in connections.connections:
                 connection.force_close()
 
-    async def _handle(self, request: web.BaseRequest, api_key: str, tools: ServeTools | None) -> web.Response:
+    async def _handle(self, api_key: str, tools: ServeTools | None, request: web.BaseRequest) -> web.Response:
         path, headers = request.path.rstrip("/"), request.headers
         is_for_tools = f"{path}/".startswith(f"/tools/{api_key}/")
         given = (headers.get("x-api-key"), headers.get("authorization", "").removeprefix("Bearer "))
@@ -160,15 +155,16 @@ class Gateway:
             return Request((), relayed=relayed, params=self._params)
         if format_ != CHAT:
             raise UnfinishedError(
-                f"the program speaks the {spoken.title} format, and {model} does not. Set the program to "
-                f"Chat Completions, or reach the model by one of these routes: {', '.join(spoken.routes)}."
+                f"the program speaks the {spoken.title} format, and {model} does not.",
+                way_out="Set the program to Chat Completions, or reach the model by one of these routes: "
+                f"{', '.join(spoken.routes)}.",
             )
         registered = self._endpoint.params_in(self._key.stage, Request((), params=self._params))
         request = translated(relayed["body"], registered, self._replies)
         if request.tools and self._endpoint.kind == "local":
             raise UnfinishedError(
-                "the program offers native tools, which a local/ model cannot call. Serve the model with "
-                "vLLM or llama.cpp, and name it hosted_vllm/NAME."
+                "the program offers native tools, which a local/ model cannot call.",
+                way_out="Serve the model with vLLM or llama.cpp, and name it hosted_vllm/NAME.",
             )
         return replace(request, params=request.params | self._params)
 

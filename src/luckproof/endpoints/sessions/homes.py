@@ -18,6 +18,7 @@ from typing import NamedTuple
 from luckproof.errors import RecordError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.files import write_atomically
+from luckproof.records.stored import decode
 
 MOST_FILES = 20_000
 _MOST_DEPTH = 64
@@ -44,9 +45,10 @@ class Homes:
         self._folder = run_folder / "work/homes"
 
     def listing(self, digest: str) -> Listing:
-        return {path: _Item(*item) for path, item in json.loads(self._read(digest)).items()}
+        return decode(self._read(digest), Listing)
 
     def first(self, files: Mapping[str, str]) -> Listing:
+        """The listing of a frozen home."""
         return {
             path: _Item(_FILE, self._keep(text.encode()), len(text.encode()), _mode_of(text))
             for path, text in files.items()
@@ -88,9 +90,8 @@ class Homes:
     def changes(self, before: Listing, after: Listing, notes: Sequence[str]) -> list[Json]:
         """For the record: each file's name and size, and the lines of those that match `notes`."""
         old, new = ({p: item for p, item in one.items() if item.kind == _FILE} for one in (before, after))
-        changed = [
-            p for p in {*old, *new} if p not in old or p not in new or old[p].content != new[p].content
-        ]
+        same = {path for path in old.keys() & new.keys() if old[path].content == new[path].content}
+        changed = list({*old, *new} - same)
         are_notes = {path for path in changed if any(fnmatch(path, pattern) for pattern in notes)}
         changes, room = [], _MOST_CHARACTERS_SHOWN
         # The latest come first, since a program unpacks its own files before it learns anything.
@@ -130,8 +131,8 @@ class Homes:
             if hashlib.sha256(content := (self._folder / digest).read_bytes()).hexdigest() == digest:
                 return content
         raise RecordError(
-            f"a home that an earlier session left is missing or damaged in {self._folder}. Copy that folder "
-            "from where the run began, and run the same command."
+            f"a home that an earlier session left is missing or damaged in {self._folder}.",
+            way_out="Copy that folder from where the run began, and run the same command.",
         )
 
 
@@ -146,7 +147,7 @@ def is_too_large(home: Path, most_bytes: int) -> bool:
 
 def remove(folder: Path) -> None:
     with suppress(RecursionError):
-        for _ in _walk(folder):
+        for _ in _walk(folder):  # It unlocks every folder.
             pass
         shutil.rmtree(folder, ignore_errors=True)
 

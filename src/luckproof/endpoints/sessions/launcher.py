@@ -18,7 +18,7 @@ _MOST_THREADS = 4096
 _SPEAKING = _thread.allocate_lock()
 
 
-def launch(numbers: list[int], program: str, words: list[str]) -> None:
+def launch(numbers: list[int], words: list[str]) -> None:
     descriptor, port, most_bytes, most_memory_kb, most_processes = numbers
     os.set_inheritable(descriptor, False)
     parent = _socket.socket(fileno=descriptor)
@@ -38,7 +38,7 @@ def launch(numbers: list[int], program: str, words: list[str]) -> None:
     _thread.start_new_thread(_end_with, (parent,))
     _thread.start_new_thread(_hold_to_limits, (parent, most_memory_kb, most_processes))
     try:
-        child = os.posix_spawn(program, words, os.environ, setsigdef=[_signal.SIGPIPE, _signal.SIGXFSZ])
+        child = os.posix_spawn(words[0], words, os.environ, setsigdef=[_signal.SIGPIPE, _signal.SIGXFSZ])
     except OSError as error:
         _say_and_end(parent, f"{error.strerror}")
     else:
@@ -96,4 +96,4 @@ def _end() -> None:
 
 
 if __name__ == "__main__":
-    launch(list(map(int, sys.argv[1:6])), sys.argv[6], sys.argv[7:])
+    launch(list(map(int, sys.argv[1:6])), sys.argv[6:])

@@ -1,6 +1,5 @@
 """What a session can see: the system and its program's installation, read-only, and its own home."""
 
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -51,11 +50,6 @@ def with_interpreter(program: str, first_line: str | None = None) -> list[str]:
     names = (word for word in words if Path(word).name != "env" and not word.startswith("-"))
     name = next(names, None)
     return [program, *filter(None, [name and find_program(name)])]
-
-
-def require_tool_server(where: str) -> None:
-    if not importlib.util.find_spec("mcp"):
-        raise InputError("a command's `tools` need an extra.", where, 'Run: pip install "luckproof[agents]"')
 
 
 def require_sandbox(where: str) -> None:

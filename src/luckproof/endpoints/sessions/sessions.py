@@ -11,24 +11,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from luckproof.endpoints.attempt import Attempt, Fault, Prepared
+from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.caller import Caller, DeferredCallError, OpenCallError
 from luckproof.endpoints.functions.client import Functions
 from luckproof.endpoints.hosted.access import Redactor
 from luckproof.endpoints.sessions.commands import Commands
 from luckproof.endpoints.sessions.gateway import Gateway
 from luckproof.endpoints.sessions.sandbox import without_users_name
-from luckproof.errors import LuckproofError, UnfinishedError
+from luckproof.errors import UnfinishedError
 from luckproof.protocol.calls import Key, Reply, Request
 from luckproof.protocol.secrets import environment_secrets
 
-_MOST_CALLS_OF_A_FUNCTION = 1000
-
 
 class Sessions:
+    """Runs one endpoint's programs, each behind a gateway of its own."""
+
     def __init__(self, caller: Caller, root: Path, frozen: Mapping[str, str], concurrency: int) -> None:
         """`frozen` are the registration's files."""
-        self._caller, self._recorder, self._root, self._frozen = caller, caller.recorder, root, frozen
+        self._caller, self._root, self._frozen = caller, root, frozen
         self._functions = Functions(caller.recorder, caller.settings, root, frozen, concurrency)
         self._commands: Commands | None = None
         # Not the caller's places: a session that held one could starve its own model calls.
@@ -43,50 +43,28 @@ class Sessions:
             await self._commands.close()
 
     async def call(self, key: Key, request: Request) -> Reply:
-        try:
+        with self._caller.stopping_on_failure():
             async with self._function_places if request.function else self._command_places:
                 return await self._call(key, request)
-        except LuckproofError as failure:
-            self._caller.stop(failure)
-            raise
-        except OSError as error:
-            unfinished = UnfinishedError(f"{error}. Once that is mended, run the same command.")
-            self._caller.stop(unfinished)
-            raise unfinished from None
 
     async def _call(self, key: Key, request: Request) -> Reply:
-        caller, recorder = self._caller, self._recorder
-        limits = {"most_tokens": None, "most_usd": None}
+        caller, recorder = self._caller, self._caller.recorder
         caller.require_running()
         if request.function:  # It may call the provider by itself, and report what that cost.
-            await caller.pace.turn(0, caller.stopped)
-            has_room = await caller.has_room(limits)
-            caller.require_running()
-            if not has_room:
-                raise DeferredCallError
-
-        async def send() -> Attempt:
-            if request.function:
-                return await self._functions.run(request, gateway)
-            if not self._commands:
-                installed = caller.settings.installed
-                self._commands = Commands(self._root, recorder.journal.path, self._frozen, installed)
-            return await self._commands.run(
-                request.session, gateway, recorder.endpoint.model_name, caller.stopped
-            )
-
-        recorder.intent(key, request, Prepared(send))
-        most_calls = request.session["limits"]["calls"] if request.session else _MOST_CALLS_OF_A_FUNCTION
+            await caller.wait_for_turn(0, {"most_tokens": None, "most_usd": None})
+        recorder.intent(key, request)
         public = partial(self._public, is_sandboxed=request.session.get("sandbox", False))
-        gateway, began = Gateway(caller, key, request.params, most_calls, public), time.monotonic()
+        gateway, began = Gateway(caller, key, request, public), time.monotonic()
         if request.function:
             await recorder.journal.sync()
-        attempt = self._for_the_record(await send(), gateway, public)
+            attempt = await self._functions.run(request, gateway)
+        else:
+            self._commands = self._commands or Commands(caller, self._root, self._frozen)
+            attempt = await self._commands.run(request.session, gateway)
+        attempt = self._for_the_record(attempt, gateway, public)
         result = attempt.result
         last_try = isinstance(result, Fault) and result.kind != "interrupted"
-        recorder.result(
-            key.call, request, attempt, limits, time.monotonic() - began, last_try=last_try or None
-        )
+        recorder.result(key.call, request, attempt, {}, time.monotonic() - began, last_try=last_try)
         if isinstance(result, Fault):
             if result.kind == "interrupted" and not gateway.failure:
                 caller.require_not_stopped()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from collections import Counter
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,13 +21,13 @@ _LONGEST_ARGUMENTS = 2**16
 
 @dataclass
 class ScriptedTools:
-    """Those of one session."""
+    """The tools of one session."""
 
     tools: Sequence[Json]
     calls: list[Json]
-    """Each call that came is added."""
+    """Each call that came is added, up to one more than `most_calls`."""
     most_calls: int
-    _tries: dict[str, int] = field(default_factory=dict)
+    _tries: Counter[str] = field(default_factory=Counter)
 
     def offered(self, only: str) -> list[Json]:
         return [tool for tool in self.tools if only in ("", tool["name"])]
@@ -42,7 +43,7 @@ class ScriptedTools:
         elif wrong := next(Draft202012Validator(tool["parameters"]).iter_errors(arguments), None):
             result = f"Invalid arguments: {wrong.message}"
         else:
-            self._tries[name] = self._tries.get(name, 0) + 1
+            self._tries[name] += 1
             failed = tool["fails"] is True or self._tries[name] <= tool["fails"]
             result = tool["error"] if failed else tool["returns"]
         call = {"name": name[:200], "arguments": text, "result": result, "failed": failed}
@@ -97,12 +98,11 @@ class ToolServer:
 
 async def _list_tools(context: Any, params: Any) -> types.ListToolsResult:
     tools, only = context.request.scope["tools"]
-    return types.ListToolsResult(
-        tools=[
-            types.Tool(name=tool["name"], description=tool["description"], input_schema=tool["parameters"])
-            for tool in tools.offered(only)
-        ]
-    )
+    offered = [
+        types.Tool(name=tool["name"], description=tool["description"], input_schema=tool["parameters"])
+        for tool in tools.offered(only)
+    ]
+    return types.ListToolsResult(tools=offered)
 
 
 async def _call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:

@@ -11,6 +11,7 @@ from typing import Any
 
 from luckproof.endpoints.attempt import Attempt, Fault, Tokens
 from luckproof.endpoints.hosted import vllm
+from luckproof.endpoints.hosted.translate import canned_answer, library
 from luckproof.protocol.calls import OK, Json, Reply
 
 _FINISHES = {
@@ -73,6 +74,18 @@ def read_call(status: int, body: bytes, request: Json) -> Attempt | None:
 def read_oversized(status: int, start: bytes) -> Attempt:
     fault = Fault("transient", f"HTTP {status} with an oversized body")
     return Attempt(Reply("", "too_large") if status < 400 else fault, None)
+
+
+async def read_through_litellm(arguments: Json, body: bytes) -> Attempt:
+    """An answer to those arguments in a format that `read_response` does not know."""
+    token = canned_answer.set(body)
+    try:
+        answer = (await library().acompletion(**arguments, max_retries=0)).model_dump()
+    except Exception:  # LiteLLM's errors share no base class.
+        return Attempt(Fault("transient", "HTTP 200, but not a reply that LiteLLM can read"), None)
+    finally:
+        canned_answer.reset(token)
+    return read_openai(answer)
 
 
 def read_openai(data: Json) -> Attempt:

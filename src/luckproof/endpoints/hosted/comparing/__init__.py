@@ -1,4 +1,1 @@
-"""Hold the bytes of a request against what the journal says was asked, without LiteLLM.
-
-The same comparison runs before freezing, before each request leaves, and in `verify`.
-"""
+"""An old name, until its last importer has moved."""
