@@ -14,7 +14,7 @@ from luckproof.designs.study import Stage
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.errors import InputError, RecordError
 from luckproof.pipeline.checks.panel import check_params
-from luckproof.pipeline.checks.trial_calls import require_abilities, require_schema, require_tools
+from luckproof.pipeline.checks.trial_calls import Trial, require_abilities
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.pipeline.runs.run import open_run
 from luckproof.pipeline.verifying.call_checks import Inspection, hold_against_bytes
@@ -167,11 +167,13 @@ def test_a_server_that_ignores_it_is_found_by_a_trial(study, provider, request_,
         require_abilities(experiment, settings, experiment.protocol.endpoints)
 
 
-@pytest.mark.parametrize("require", [require_tools, require_schema])
+@pytest.mark.parametrize("require", [Trial.require_tools, Trial.require_schema])
 @pytest.mark.parametrize(("text", "passes"), [("Switzerland is a", False), ("", True), ("<think>Well", True)])
 def test_a_trial_that_is_cut_off_fails_only_if_it_shows_prose(require, text, passes):
     with Canned(body={"choices": [{"message": {"content": text}, "finish_reason": "length"}]}) as server:
-        trial = require(Endpoint("lab", "hosted_vllm/m", server.url), "pick", "here", load_settings(None))
+        trial = require(
+            Trial(Endpoint("lab", "hosted_vllm/m", server.url), "pick", "here", load_settings(None))
+        )
         with nullcontext() if passes else pytest.raises(InputError, match="the stage `pick`"):
             asyncio.run(trial)
 
