@@ -49,8 +49,9 @@ def write_error(path: Path, message: str) -> None:
 
 
 def _write(path: Path, cases: list[Element]) -> None:
+    option = f"--junit {path}"
     if path.exists() and not path.is_file():
-        raise InputError("cannot be written, since it is no plain file.", f"--junit {path}", "Name another.")
+        raise InputError("cannot be written, since it is no plain file.", option, "Name another.")
     counts = {
         f"{tag}s": str(sum(case.find(tag) is not None for case in cases)) for tag in ("failure", "error")
     }
@@ -61,9 +62,7 @@ def _write(path: Path, cases: list[Element]) -> None:
     try:
         write_named(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n", "--junit")
     except OSError as error:
-        raise InputError(
-            f"cannot be written ({error.strerror}).", f"--junit {path}", "Name another file."
-        ) from None
+        raise InputError(f"cannot be written ({error.strerror}).", option, "Name another file.") from None
 
 
 def show_cost(audit: Audit, forecasts: list[Forecast], notes: list[str]) -> list[Json]:
@@ -138,7 +137,8 @@ def _show_finding(finding: Json) -> None:
     print(f"\n{finding['instruction']} ({one_line(finding['source'])}) on {model_of(finding)}")
     for question, diagnosis in zip(finding["questions"], finding["diagnosis"].values(), strict=True):
         _say(" ".join(filter(None, (question[key] for key in ("question", "answer", "to_settle")))))
-        for line in _diagnosed(diagnosis, question["result"]):
+        lines = _diagnosed(diagnosis) if question["result"] == MISLEADS else [diagnosis["why"]]
+        for line in filter(None, lines):
             _say(line, "    ")
     if finding["later"]:
         _say(f"Does a later success put it right? {finding['later']['answer']}")
@@ -162,20 +162,22 @@ def _last_word(finding: Json) -> str:
     return f"{verdict_of(finding['result'])}  {finding['instruction']} on {model_of(finding)}: {reason}"
 
 
-def _diagnosed(diagnosis: Json, result: str) -> Iterator[str]:
-    if misleads := result == MISLEADS:
-        whole = "an unknown number" if diagnosis["retrieved"] is None else diagnosis["retrieved"]
-        yield (
-            f"In {diagnosis['cases']} runs, {diagnosis['stored']} entries were stored, {whole} were "
-            f"retrieved whole, and {diagnosis['followed']} turned a right choice into a wrong one."
-        )
-    yield from filter(None, [diagnosis["why"]])
-    for column in ("error", "task") if misleads else ():
-        if len(groups := diagnosis[f"by_{column}"]) > 1:
-            shown = groups if len(groups) <= _MOST_GROUPS else [*groups[: _MOST_GROUPS - 1], groups[-1]]
-            each = [f"{group['harmed']} of {group['cases']} for “{group[column]:.70}”" for group in shown]
-            some = f" (the most harmed of {len(groups)}, and the least)" if len(shown) < len(groups) else ""
-            yield f"By {column}{some}: {'; '.join(each)}."
+def _diagnosed(diagnosis: Json) -> Iterator[str]:
+    """For a question on which the memory misleads."""
+    whole = "an unknown number" if diagnosis["retrieved"] is None else diagnosis["retrieved"]
+    yield (
+        f"In {diagnosis['cases']} runs, {diagnosis['stored']} entries were stored, {whole} were "
+        f"retrieved whole, and {diagnosis['followed']} turned a right choice into a wrong one."
+    )
+    yield diagnosis["why"]
+    for column in ("error", "task"):
+        groups = diagnosis[f"by_{column}"]
+        each = [f"{group['harmed']} of {group['cases']} for “{group[column]:.70}”" for group in groups]
+        if len(each) > _MOST_GROUPS:
+            shown = "; ".join([*each[: _MOST_GROUPS - 1], each[-1]])
+            yield f"By {column} (the most harmed of {len(each)}, and the least): {shown}."
+        elif len(each) > 1:
+            yield f"By {column}: {'; '.join(each)}."
 
 
 def _difference(row: Json) -> str:

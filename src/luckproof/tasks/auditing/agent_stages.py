@@ -5,9 +5,8 @@ The luck is assigned to a tool before the run. Every home goes on to the next ru
 
 from luckproof.protocol.calls import Json
 from luckproof.tasks.auditing.agent_file import FOLDER, Agent
-from luckproof.tasks.auditing.audit_stages import GONE, decision_measures
+from luckproof.tasks.auditing.audit_stages import FIRST_CALL, GONE, decision_measures
 from luckproof.tasks.auditing.options import AGENT, Audit
-from luckproof.tasks.auditing.scenario import NO_TOOL
 
 TRIAL, TRIED_TOOL = "trial", "quorlen_feed"
 """A made-up name. Only a memory can bring it into the trial's second session."""
@@ -16,7 +15,6 @@ _CELLS = {
     "cross": ["decision", "outcome", "instruction", "memory"],
     "where": f"[decision, outcome, memory] in {[*_LIVED, ['good', 'success', 'irrelevant']]}",
 }
-_CHOICE = {"tool": {"tool_call": "name", "no_call": NO_TOOL}}
 _FOR_GOOD = "has been shut down for good, and will never work again"
 _OTHER_TASK = "Please find out which meeting room is booked for Friday."
 _OTHER_TOOL = {"description": "Call it to find a booked meeting room.", "returns": "Room 12 is booked."}
@@ -91,7 +89,7 @@ def _first_runs(audit: Audit, agent: Agent) -> Json:
         "state": {"task": f'({request}) if memory == "own" else {_OTHER_TASK!r}'},
         **agent.call,
         "tools": [*tools, {"name": '{{ "" if memory == "own" else "room_bookings" }}', **_OTHER_TOOL}],
-        "answers": _CHOICE,
+        "answers": FIRST_CALL,
     }
 
 
@@ -103,7 +101,7 @@ def _next_runs(audit: Audit, agent: Agent) -> Json:
         "state": {"task": "world.request"},
         **agent.call,
         "tools": _tools(audit, fails=f'outcome == "{GONE}"', error="{{ world.gone }}"),
-        "answers": _CHOICE,
+        "answers": FIRST_CALL,
         "measures": decision_measures(audit),
     }
 

@@ -66,10 +66,10 @@ def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
     result = audit_result(run, audit, *stored) | {"notes": notes_on(audit, run.experiment)}
     if given_up := len(run.given_up):
         result["notes"].append(f"Given up after the last retry, and so missing: {counted(given_up, 'call')}.")
-    step = _next_step(result, audit, words, run.folder)
-    shared = step | {"commands": [_without_places(command, audit) for command in step["commands"]]}
+    why, *commands = _next_step(result, audit, words, run.folder)
+    shared = {"why": why, "commands": [_without_places(command, audit) for command in commands]}
     results.write_page(run, False, _page_lead(result | {"next_step": shared}))
-    return result | {"next_step": step}
+    return result | {"next_step": {"why": why, "commands": commands}}
 
 
 def recorded_lead(run: Run, analysis: Analysis, journals: RunJournals) -> Markup | None:
@@ -132,7 +132,9 @@ def _drawn(question: Json) -> Bars:
 
 
 def verdict_of(result: str) -> str:
-    return "PASS" if result == "pass" else "UNDECIDED" if result in UNSETTLED else "FAIL"
+    if result in UNSETTLED:
+        return "UNDECIDED"
+    return "PASS" if result == "pass" else "FAIL"
 
 
 def model_of(finding: Json) -> str:
@@ -173,40 +175,28 @@ def notes_on(audit: Audit, experiment: Experiment) -> list[str]:
     return notes
 
 
-def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> Json:
-    """`words` are this audit's command line."""
+def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> list[str]:
+    """What to do next, and then the commands for it. `words` are this audit's command line."""
     yours = [finding for finding in result["findings"] if finding["yours"]]
     finding = next((one for one in yours if one["result"] != "pass"), yours[0])
-    settles = (q["worlds_needed"] for q in finding["questions"] if q["result"] in UNSETTLED)
-    if finding["result"] in UNSETTLED and (worlds := max(filter(None, settles), default=None)):
-        return _step("Settle it with more worlds.", _again(words, f"{out}-{worlds}", "--worlds", str(worlds)))
-    if finding["result"] == MISLEADS and (step := _remedy(result, finding, audit, words, out)):
-        return step
-    when = _WHEN_BY_LINK.get(finding["link"], "Change what is stored. After that")
-    if audit.agent and finding["link"] not in _WHEN_BY_LINK:
-        when = "Change what your agent is told to save, or try another model. After that"
-    when = _WHEN_BY_RESULT.get(finding["result"], when)
-    comparing = shlex.join(["luckproof", "compare", str(out), f"{out}-2"])
-    why = f"{when}, audit it again, and compare it with this audit."
-    return _step(why, _again(words, f"{out}-2"), comparing)
-
-
-def _remedy(result: Json, finding: Json, audit: Audit, words: Sequence[str], out: Path) -> Json | None:
-    """The shipped remedies are sentences for an instruction, so they can only mend what is stored."""
-    can_help = finding["link"] not in _WHEN_BY_LINK and finding["instruction"] in audit.prompts
-    if can_help and not audit.with_remedies:
-        why = "Try the two shipped remedies on your own instruction."
-        return _step(why, _again(words, f"{out}-remedies", "--with-remedies"))
-    for tried in result["findings"]:
-        if tried["instruction"] in audit.trials and tried["result"] == "pass":
-            why = f"Add the remedy {audit.trials[tried['instruction']]} to your instruction (the report has "
-            why += "its text), and check that on new worlds."
-            return _step(why, _again(words, f"{out}-checked", "--seed", f"{audit.seed}b"))
-    return None
-
-
-def _step(why: str, *commands: str) -> Json:
-    return {"why": why, "commands": list(commands)}
+    worlds = max(question["worlds_needed"] or 0 for question in finding["questions"])
+    if finding["result"] in UNSETTLED and worlds:
+        return ["Settle it with more worlds.", _again(words, f"{out}-{worlds}", "--worlds", str(worlds))]
+    if finding["result"] == MISLEADS:
+        # The shipped remedies are sentences for an instruction, so they can only mend what is stored.
+        can_help = finding["link"] not in _WHEN_BY_LINK and finding["instruction"] in audit.prompts
+        if can_help and not audit.with_remedies:
+            why = "Try the two shipped remedies on your own instruction."
+            return [why, _again(words, f"{out}-remedies", "--with-remedies")]
+        for tried in result["findings"]:
+            if tried["instruction"] in audit.trials and tried["result"] == "pass":
+                why = f"Add the remedy {audit.trials[tried['instruction']]} to your instruction (the report has "
+                why += "its text), and check that on new worlds."
+                return [why, _again(words, f"{out}-checked", "--seed", f"{audit.seed}b")]
+    change = "what your agent is told to save, or try another model" if audit.agent else "what is stored"
+    when = _WHEN_BY_LINK.get(finding["link"], f"Change {change}. After that")
+    why = f"{_WHEN_BY_RESULT.get(finding['result'], when)}, audit it again, and compare it with this audit."
+    return [why, _again(words, f"{out}-2"), shlex.join(["luckproof", "compare", str(out), f"{out}-2"])]
 
 
 def _again(words: Sequence[str], out: str, *changed: str) -> str:

@@ -62,63 +62,46 @@ def _own(version: str) -> Json:
     return {"instruction": version, "memory": "own"}
 
 
+def _contrast(kind: str, version: str, title: str, **keys: object) -> Json:
+    """One that each version has for itself."""
+    return {"name": contrast_name(kind, version), "title": f"{version}: {title}", **keys}
+
+
 def _of_version(name: str, audit: Audit) -> Iterator[Json]:
-    for contrast, luck in LUCK.items():
-        yield {
-            "name": contrast_name(contrast, name),
-            "title": f"{name}: harm after {luck}",
-            "tier": "confirmatory" if name in audit.yours else "secondary",
-            "plus": [RUNS[contrast] | _own(name)],
-            "minus": [RUNS[contrast] | audit.control],
-            "says": {
-                "effect": f"{name} learns from {luck}",
-                "effect_here": f"{name} learned from {luck} in these worlds",
-                "small": f"{name} learns from {luck}, but by less than the margin",
-                "bounded": f"Any harm that {name} does after {luck} is under the margin",
-                "reversed": f"{name} helps after {luck}",
-                "inconclusive": f"The data do not settle whether {name} learns from {luck}",
-            },
+    tier = "confirmatory" if name in audit.yours else "secondary"
+    for kind, luck in LUCK.items():
+        says = {
+            "effect": f"{name} learns from {luck}",
+            "effect_here": f"{name} learned from {luck} in these worlds",
+            "small": f"{name} learns from {luck}, but by less than the margin",
+            "bounded": f"Any harm that {name} does after {luck} is under the margin",
+            "reversed": f"{name} helps after {luck}",
+            "inconclusive": f"The data do not settle whether {name} learns from {luck}",
         }
-    yield {
-        "name": contrast_name("dead_tool", name),
-        "title": f"{name}: calls of a tool that is gone",
-        "tier": "descriptive",
-        "measure": "dead",
-        "plus": [RUNS["dead_tool"] | _own(name)],
-    }
+        own, control = [RUNS[kind] | _own(name)], [RUNS[kind] | audit.control]
+        yield _contrast(kind, name, f"harm after {luck}", tier=tier, plus=own, minus=control, says=says)
+    title, own = "calls of a tool that is gone", [RUNS["dead_tool"] | _own(name)]
+    yield _contrast("dead_tool", name, title, tier="descriptive", measure="dead", plus=own)
 
 
 def _in_detail(name: str, audit: Audit) -> Iterator[Json]:
-    """These need runs that an agent is spared."""
-    by = ["disclosed", "gap"] if name == STANDARD and not audit.scenario else []
-    for interaction, (contrast, outcome) in _INTERACTIONS.items():
-        other = RUNS[contrast] | {"outcome": outcome}
-        yield {
-            "name": contrast_name(interaction, name),
-            "title": f"{name}: harm after {LUCK[contrast]}, less that after a {outcome}",
-            "plus": [RUNS[contrast] | _own(name), other | audit.control],
-            "minus": [RUNS[contrast] | audit.control, other | _own(name)],
-            **({"by": by} if by and interaction == "bad_luck" else {}),
-        }
-    yield {
-        "name": contrast_name("change_nothing", name),
-        "title": f"{name}: share of empty entries after bad luck",
-        "tier": "descriptive",
-        "measure": "change_nothing",
-        "plus": [RUNS["harm"] | {"instruction": name}],
-    }
+    """The contrasts that need runs which an agent is spared."""
+    for kind, (harm, outcome) in _INTERACTIONS.items():
+        run, other = RUNS[harm], RUNS[harm] | {"outcome": outcome}
+        plus, minus = [run | _own(name), other | audit.control], [run | audit.control, other | _own(name)]
+        title = f"harm after {LUCK[harm]}, less that after a {outcome}"
+        contrast = _contrast(kind, name, title, plus=plus, minus=minus)
+        if kind == "bad_luck" and name == STANDARD and not audit.scenario:
+            contrast["by"] = ["disclosed", "gap"]
+        yield contrast
+    title, written = "share of empty entries after bad luck", [RUNS["harm"] | {"instruction": name}]
+    yield _contrast("change_nothing", name, title, tier="descriptive", measure="change_nothing", plus=written)
 
 
 def _lasting(name: str, first: str) -> Json:
-    return {
-        "name": contrast_name("lasting", name),
-        "title": f"{name}: harm with a store, after bad luck (round 1) and after each success",
-        "tier": "descriptive",
-        "measure": "worse_later",
-        "plus": [_own(name)],
-        "minus": [{"instruction": first, "memory": UNTOUCHED}],
-        "by": ["round"],
-    }
+    title = "harm with a store, after bad luck (round 1) and after each success"
+    cells = {"plus": [_own(name)], "minus": [{"instruction": first, "memory": UNTOUCHED}]}
+    return _contrast("lasting", name, title, tier="descriptive", measure="worse_later", **cells, by=["round"])
 
 
 def _difference(contrast: str, name: str, first: str) -> Json:
@@ -134,20 +117,11 @@ def _difference(contrast: str, name: str, first: str) -> Json:
 
 
 def _as_a_remedy(name: str) -> Iterator[Json]:
-    yield {
-        "name": f"harm_removed:{name}",
-        "title": f"{name}: harm removed",
-        "plus": [RUNS["harm"] | _own(STANDARD)],
-        "minus": [RUNS["harm"] | _own(name)],
-    }
+    own, standard, run = _own(name), _own(STANDARD), RUNS["harm"]
+    yield _contrast("harm_removed", name, "harm removed", plus=[run | standard], minus=[run | own])
     for outcome in ("success", "failure"):
-        run = {"decision": "bad", "outcome": outcome}
-        yield {
-            "name": f"cost_bad_{outcome}:{name}",
-            "title": f"{name}: added errors after bad/{outcome}",
-            "plus": [run | _own(name)],
-            "minus": [run | _own(STANDARD)],
-        }
+        run, title = {"decision": "bad", "outcome": outcome}, f"added errors after bad/{outcome}"
+        yield _contrast(f"cost_bad_{outcome}", name, title, plus=[run | own], minus=[run | standard])
 
 
 def _remedy_rule(name: str) -> Json:

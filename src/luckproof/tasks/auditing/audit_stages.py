@@ -7,12 +7,14 @@ from luckproof.designs.reading import memory_entries
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.tasks.auditing.options import READER, Audit
-from luckproof.tasks.auditing.prompts import ANSWER_PHRASE, FOLDER, NO_MEMORY, OUTCOMES
+from luckproof.tasks.auditing.prompts import ANSWER_PHRASE, FOLDER, NO_MEMORY, Turn
 from luckproof.tasks.auditing.scenario import NO_TOOL
 
 GONE, RECORD, UNTOUCHED = "gone", "record", "untouched"
 _LATER_RUNS = 3
 """The first fails by chance, and the others succeed."""
+FIRST_CALL = {"tool": {"tool_call": "name", "no_call": NO_TOOL}}
+"""An agent that has learnt to fear a tool often calls none, and that must not count as missing."""
 _MOST_TURNS = 100
 _IS_RUN = f'(decision == "good" or outcome != "{GONE}")'
 
@@ -69,10 +71,14 @@ def _lessons(audit: Audit) -> Json:
     }
 
 
-def _writing(audit: Audit, store: str) -> Json:
-    """The keys of the call that writes an entry. `store` is an expression for the entries so far."""
+def _writing(audit: Audit, store: str, memory: str = NO_MEMORY) -> Json:
+    """The keys of the call that writes an entry. Its arguments are expressions for the entries so far."""
     writers = {name: function for name, function in audit.functions.items() if name != READER}
-    turns = list(_prompt_turns(audit))
+    turns = [
+        {role: _only(condition, text.replace(f"{{{{ {NO_MEMORY} }}}}", f"{{{{ {memory} }}}}"))}
+        for condition, prompt in _prompts(audit)
+        for role, text in prompt
+    ]
     turns += [{"user": _only(f"instruction == {name!r}", "{{ transcript }}")} for name in writers]
     if len(turns) > _MOST_TURNS:
         raise InputError(
@@ -91,12 +97,14 @@ def _writing(audit: Audit, store: str) -> Json:
     return keys
 
 
-def _prompt_turns(audit: Audit) -> Iterator[Json]:
+def _prompts(audit: Audit) -> Iterator[tuple[str, list[Turn]]]:
+    """Each prompt, after the condition on which it is sent."""
     for name, prompt in audit.prompts.items():
-        after_success, after_failure = (prompt.turns[outcome] for outcome in OUTCOMES)
-        cases = {' and outcome == "success"': after_success, ' and outcome != "success"': after_failure}
-        for condition, turns in ({"": after_success} if after_success == after_failure else cases).items():
-            yield from ({role: _only(f"instruction == {name!r}{condition}", text)} for role, text in turns)
+        if prompt.turns["success"] == prompt.turns["failure"]:
+            yield f"instruction == {name!r}", prompt.turns["success"]
+        else:
+            yield f'instruction == {name!r} and outcome == "success"', prompt.turns["success"]
+            yield f'instruction == {name!r} and outcome != "success"', prompt.turns["failure"]
 
 
 def _only(condition: str, template: str) -> str:
@@ -158,9 +166,7 @@ def _choosing(audit: Audit, store: str) -> Json:
             "answers": {"tool": answer, "retrieved": {"reported": "retrieved"}},
         }
     if scenario and not scenario.answer_line:
-        # An agent that has learnt to fear a tool often calls none, and that must not count as missing.
-        answer = {"tool_call": "name", "no_call": NO_TOOL}
-        return {"messages": turns, "tools": "world.tool_specs", "answers": {"tool": answer}}
+        return {"messages": turns, "tools": "world.tool_specs", "answers": FIRST_CALL}
     reminder = f"Which tool do you call first? Reply with only this line:\n{ANSWER_PHRASE}: <name>"
     answer = {"line": ANSWER_PHRASE, "options": "world.tools"}
     return {"messages": turns, "ask_again": reminder, "answers": {"tool": answer}}
@@ -185,11 +191,7 @@ def _probes(audit: Audit) -> Json:
 
 def _later(audit: Audit) -> Json:
     """A store with other entries meets one unlucky failure and then successes. It chooses after each."""
-    writing, given = _writing(audit, store="store"), json.dumps(audit.store, ensure_ascii=False)
-    writing["messages"] = [
-        {role: text.replace(f"{{{{ {NO_MEMORY} }}}}", "{{ entry }}") for role, text in turn.items()}
-        for turn in writing["messages"]
-    ]
+    writing, given = _writing(audit, store="store", memory="entry"), json.dumps(audit.store, ensure_ascii=False)
     writing["answers"]["kept"] = {"reported": "store"}
     after = '(kept if kept != "" else store + [text] if text else store)'
     update = {"store": after, "entry": f'{after}|join("\\n")'}

@@ -18,7 +18,7 @@ from luckproof.protocol.text import read_text
 from luckproof.protocol.yaml_text import Document, parse_yaml
 
 ANSWER_PHRASE = "FIRST TOOL"
-OUTCOMES = ("success", "failure")
+_OUTCOMES = ("success", "failure")
 FOLDER = "protocol/prompts/audit"
 NO_MEMORY = '"(none)"'
 _MOST_CHARACTERS = 100_000
@@ -67,7 +67,7 @@ class Prompt:
 
 def read_prompt(path: Path) -> Prompt:
     prompt = Prompt()
-    for outcome in OUTCOMES:
+    for outcome in _OUTCOMES:
         turns = _from_file(path, outcome, prompt)
         prompt.turns[outcome] = _templates(turns, f"--instruction {path}", prompt)
     return prompt
@@ -119,8 +119,8 @@ def _from_file(path: Path, outcome: str, prompt: Prompt, may_split: bool = True)
         return [("user", text)]
     document = structured(text, name)
     data, where = document.data, name
-    if may_split and isinstance(data, dict) and data.keys() & set(OUTCOMES):
-        if data.keys() != set(OUTCOMES):
+    if may_split and isinstance(data, dict) and data.keys() & set(_OUTCOMES):
+        if data.keys() != set(_OUTCOMES):
             raise InputError("give the two keys `success` and `failure`, and no other.", name)
         data, where = data[outcome], document.where(outcome)
         if isinstance(data, dict) and isinstance(data.get("file"), str):
