@@ -5,8 +5,7 @@ from pathlib import Path
 
 from luckproof.cli import Command, chosen_protocol
 from luckproof.errors import InputError
-from luckproof.pipeline.amending.amend import amend
-from luckproof.pipeline.amending.recording import give_up_unregistered
+from luckproof.pipeline.amending.amend import amend, give_up_unregistered
 from luckproof.protocol.settings import load_settings
 from luckproof.records.registration.gate import chain_of, describe
 from luckproof.records.registration.proofs import evidence_of

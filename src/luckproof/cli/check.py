@@ -8,9 +8,8 @@ from pathlib import Path
 from luckproof.cli import Command, chosen_protocol
 from luckproof.endpoints.batch.offers import check_choice
 from luckproof.pipeline.checks import cost_notes
-from luckproof.pipeline.checks.asked_stages import require_busy_judges
 from luckproof.pipeline.checks.panel import check_access, check_params, misnamed_endpoints
-from luckproof.pipeline.checks.planned_cells import require_good_rows, require_planned_cells
+from luckproof.pipeline.checks.planned_cells import require_playable
 from luckproof.pipeline.checks.warnings import protocol_notes
 from luckproof.pipeline.describing.progress_screen import print_table
 from luckproof.pipeline.experiment import CONFIRMATORY, Experiment, working_experiment
@@ -45,9 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_params(experiment)
     if not frozen:
         refuse_retired(experiment.protocol.document)
-        require_planned_cells(experiment.design, experiment.protocol.endpoints, experiment.plan)
-        require_good_rows(experiment)
-        require_busy_judges(experiment)
+        require_playable(experiment)
     check_choice(experiment.protocol.endpoints, settings)
 
     _print_forecast(root, folder, experiment, settings, arguments.live)
@@ -76,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _print_forecast(root: Path, folder: Path, experiment: Experiment, settings: Settings, live: bool) -> None:
     today = {}
     if live:
-        from luckproof.pipeline.checks.todays_prices import todays_prices
+        from luckproof.pipeline.checks.trial_calls import todays_prices
 
         today = todays_prices(experiment, settings)
     listed = {name: vars(price) for name, price in today.items() if price}

@@ -190,8 +190,8 @@ def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> l
             return [why, _again(words, f"{out}-remedies", "--with-remedies")]
         for tried in result["findings"]:
             if tried["instruction"] in audit.trials and tried["result"] == "pass":
-                why = f"Add the remedy {audit.trials[tried['instruction']]} to your instruction (the report has "
-                why += "its text), and check that on new worlds."
+                why = f"Add the remedy {audit.trials[tried['instruction']]} to your instruction (the report "
+                why += "has its text), and check that on new worlds."
                 return [why, _again(words, f"{out}-checked", "--seed", f"{audit.seed}b")]
     change = "what your agent is told to save, or try another model" if audit.agent else "what is stored"
     when = _WHEN_BY_LINK.get(finding["link"], f"Change {change}. After that")

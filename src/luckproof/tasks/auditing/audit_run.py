@@ -31,7 +31,6 @@ from luckproof.protocol.settings import Settings
 from luckproof.protocol.text import read_text
 from luckproof.records.outputs import LIST, RESULTS
 from luckproof.records.registration.manifest import is_frozen
-from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import RunJournals, fixed_shards
 from luckproof.records.stored import decode
 from luckproof.report.numbers import counted
@@ -96,7 +95,7 @@ def _half_done(folder: Path | None) -> Run | None:
         return None
     run = open_run(folder)
     is_audit = run.mode == EXPLORATORY and PROTOCOL in run.manifests[-1].files
-    if is_audit and is_sealed(folder, run.manifests) and not (folder / UNDER_WAY).exists():
+    if is_audit and run.is_sealed and not (folder / UNDER_WAY).exists():
         return None
     return run
 
@@ -203,7 +202,7 @@ def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable
         run = open_run(folder)
         require_ready(folder, run.experiment, settings, resumed=True)
         (folder / UNDER_WAY).touch()
-        if audit.agent and not is_sealed(folder, run.manifests):
+        if audit.agent and not run.is_sealed:
             _require_sound_trial(run, settings)
         finish(Path(), run, settings, draw)
         (folder / UNDER_WAY).unlink()

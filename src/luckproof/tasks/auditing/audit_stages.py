@@ -191,7 +191,10 @@ def _probes(audit: Audit) -> Json:
 
 def _later(audit: Audit) -> Json:
     """A store with other entries meets one unlucky failure and then successes. It chooses after each."""
-    writing, given = _writing(audit, store="store", memory="entry"), json.dumps(audit.store, ensure_ascii=False)
+    writing, given = (
+        _writing(audit, store="store", memory="entry"),
+        json.dumps(audit.store, ensure_ascii=False),
+    )
     writing["answers"]["kept"] = {"reported": "store"}
     after = '(kept if kept != "" else store + [text] if text else store)'
     update = {"store": after, "entry": f'{after}|join("\\n")'}
