@@ -174,7 +174,7 @@ def test_a_slow_call_is_tried_twice_and_its_possible_cost_is_shown(study, provid
     provider.delay = 60
     study.configure(concurrency=1, timeout_s=0.05, prices=PRICES, budget_usd=100)
     study.write_protocol([provider.endpoint()])
-    with pytest.raises(UnfinishedError, match=r"slower than `timeout_s` \(0.05 s\)"):
+    with pytest.raises(UnfinishedError, match=r"slower than the timeout \(0.05 s\)"):
         study.play()
     faults = study.entries("fault")
     assert len(faults) == 3 * 2

@@ -1,9 +1,10 @@
-"""What `verify` can check of a reply whose format reader 1 left to LiteLLM."""
+"""What `verify` can check of a call that reader 1 left to LiteLLM."""
 
 import json
 
-from luckproof.endpoints.hosted.comparing.comparison import is_known_route
+from luckproof.endpoints.hosted.comparison import is_known_route
 from luckproof.endpoints.hosted.reply_formats import read_answer
+from luckproof.endpoints.hosted.sent_request import leaves
 from luckproof.endpoints.hosted.server_text import encodable
 from luckproof.errors import RecordError
 from luckproof.protocol.calls import Json
@@ -11,6 +12,13 @@ from luckproof.records.journal_entries import Entry
 
 _RESHAPES_TEXT = {"response_format", "format", "tools", "functions"}
 """With these parameters, LiteLLM may make a text out of other parts of a reply."""
+
+
+def require_prompt_in(sent: Json, request: Json) -> None:
+    """However LiteLLM rewrote a request, its texts must have gone out."""
+    texts = "\n".join(leaf for leaf in leaves(json.loads(sent["body"])) if isinstance(leaf, str))
+    if any(message["content"] not in texts for message in request["messages"]):
+        raise RecordError("the bytes sent do not hold the recorded prompt.")
 
 
 def hold_reading(entry: Entry, request: Json, body: bytes) -> list[str]:

@@ -20,7 +20,7 @@ from luckproof.endpoints.caching import (
     can_cache,
     plan_caching,
 )
-from luckproof.endpoints.hosted.error_formats import mapping
+from luckproof.endpoints.hosted.server_text import mapping
 from luckproof.endpoints.prices import (
     CACHE_WRITE_SHARE,
     Price,

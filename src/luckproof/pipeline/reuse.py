@@ -10,9 +10,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from luckproof.endpoints.attempt import Attempt, Prepared
+from luckproof.endpoints.attempt import Attempt
 from luckproof.endpoints.batch.offers import is_batched
-from luckproof.endpoints.entries import Recorder
+from luckproof.endpoints.caller import Recorder
 from luckproof.endpoints.hosted.access import access_arguments
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.endpoints.hosted.stencil import Translator
@@ -68,7 +68,7 @@ class EarlierReplies:
             tokens = (usage[0], usage[1]) if usage else None
             served = outcome.get("served_model"), outcome.get("received"), outcome.get("provider")
             attempt, payer = Attempt(reply, tokens, *served), outcome.get("reused", pilot.folder.name)
-            self._recorder.intent(key, request, Prepared(_never_sent, intent.get("sent")))
+            self._recorder.intent(key, request, sent=intent.get("sent"))
             self._recorder.result(key.call, request, attempt, {}, outcome["seconds"], reused=payer)
             return reply.counted(tokens)
         return None
@@ -130,7 +130,3 @@ class EarlierReplies:
                 source = (await Translator().translate(call)).url
         in_batches = is_batched(endpoint, self._settings)
         return sha256_text(repr([source, in_batches, experiment.seed, experiment.methods[READER.name]]))
-
-
-async def _never_sent() -> Attempt:
-    raise AssertionError("A reply that is reused has no request to send.")

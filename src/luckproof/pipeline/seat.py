@@ -17,17 +17,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from luckproof.designs.study import Stage
-from luckproof.endpoints.attempt import Client
+from luckproof.endpoints.attempt import Client, SimulatedClient
 from luckproof.endpoints.batch.offers import is_batched
 from luckproof.endpoints.budget import Budget
 from luckproof.endpoints.caching import Caching
-from luckproof.endpoints.caller import Caller, DeferredCallError, OpenCallError
-from luckproof.endpoints.entries import Recorder
+from luckproof.endpoints.caller import Caller, DeferredCallError, OpenCallError, Recorder
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.endpoints.pacing import DepthFirstPace, Pace
 from luckproof.endpoints.prices import price_of
 from luckproof.endpoints.seen import Seen
-from luckproof.endpoints.simulated import SimulatedClient
 from luckproof.endpoints.stopping import MissingReplies
 from luckproof.errors import RecordError
 from luckproof.pipeline.experiment import PILOT, REHEARSAL
@@ -222,7 +220,7 @@ class Seat:
     def _local_client(self) -> Client:
         # Before torch loads. Threads that spin while they wait are ruinous on a busy machine.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-        from luckproof.endpoints.local.local_client import LocalClient
+        from luckproof.endpoints.local.local_model import LocalClient
 
         root, run, job = self._assignment.root, self._run, self._job
         weights = run.manifests[-1].fields["weights"][self.endpoint.id]

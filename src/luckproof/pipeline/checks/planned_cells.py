@@ -198,6 +198,3 @@ def _check_sides(design: Design, endpoints: Sequence[Endpoint], contrast: Contra
                 place_under(contrast.where, "across"),
                 f"Correct it, or raise their `worlds`. {did_you_mean(value, reached)}",
             )
-
-
-require_good_rows = require_playable

@@ -5,9 +5,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from luckproof.endpoints.hosted.access import PLACEHOLDER_KEY
-from luckproof.endpoints.hosted.comparing.comparison import differences
-from luckproof.endpoints.hosted.comparing.sent_request import Weight, leaves, read_request
+from luckproof.endpoints.hosted.comparison import differences
 from luckproof.endpoints.hosted.messages import structured_arguments
+from luckproof.endpoints.hosted.sent_request import leaves, read_request
 from luckproof.endpoints.hosted.stencil import Translator
 from luckproof.endpoints.hosted.translate import TranslationError, Wire, remembered
 from luckproof.endpoints.hosted.vllm import call_arguments
@@ -125,7 +125,7 @@ async def check_exact_request(endpoint: Endpoint, stage: str, request: Request, 
             f"Reach the model through {route or 'hosted_vllm/ and an OpenAI-compatible address'}.",
         )
     found = differences(asked, {"url": wire.url.partition("?")[0], "body": wire.body.decode()})
-    if untrue := next((difference for difference in found if difference.weight != Weight.OPAQUE), None):
+    if untrue := next((difference for difference in found if not difference.is_opaque), None):
         keys = ("params", str(untrue.parameter)) if untrue.parameter in asked["params"] else ("model",)
         raise InputError(
             f"in what LiteLLM would send to {endpoint.model} in the stage `{stage}`, {untrue.text}, "

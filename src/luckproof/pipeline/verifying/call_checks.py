@@ -1,13 +1,11 @@
 """Check a run's journals: their chains and seal, each call against the plan, and each against its bytes."""
 
-import json
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.batch.result_lines import check_batch_result
-from luckproof.endpoints.hosted.comparing.comparison import differences
-from luckproof.endpoints.hosted.comparing.sent_request import Weight, leaves
+from luckproof.endpoints.hosted.comparison import differences
 from luckproof.endpoints.hosted.reader_versions import KEPT_OF_OVERSIZED, READER, Reader
 from luckproof.endpoints.hosted.server_text import one_line, received_bytes
 from luckproof.errors import RecordError
@@ -42,13 +40,10 @@ def hold_against_bytes(entry: Entry, request: Json, reader: Reader, api_base: st
 
 def _hold_request(request: Json, sent: Json, reader: Reader, api_base: str | None) -> list[str]:
     found = differences(request, sent, api_base)
-    refused = (Weight.FALSE, Weight.REWRITTEN) if reader.exact_requests else (Weight.FALSE,)
-    if untrue := [difference.text for difference in found if difference.weight in refused]:
+    if untrue := [one.text for one in found if not reader.lets_pass(one, request, sent)]:
         raise RecordError(f"the bytes sent differ from the recorded request: {one_line(untrue[0])}.")
     if found and not reader.exact_requests:
-        texts = "\n".join(leaf for leaf in leaves(json.loads(sent["body"])) if isinstance(leaf, str))
-        if any(message["content"] not in texts for message in request["messages"]):
-            raise RecordError("the bytes sent do not hold the recorded prompt.")
+        read_by_litellm.require_prompt_in(sent, request)
     return [f"in the bytes sent, {one_line(difference.text)}" for difference in found]
 
 

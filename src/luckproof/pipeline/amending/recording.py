@@ -1,1 +1,0 @@
-from luckproof.pipeline.amending.amend import give_up_unregistered as give_up_unregistered

@@ -1,1 +1,0 @@
-from luckproof.pipeline.checks.planned_cells import require_busy_judges as require_busy_judges

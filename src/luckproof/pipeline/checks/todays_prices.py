@@ -1,1 +1,0 @@
-from luckproof.pipeline.checks.trial_calls import todays_prices as todays_prices
