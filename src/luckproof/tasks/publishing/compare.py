@@ -58,9 +58,8 @@ def compare(first: Path, second: Path) -> Comparison:
             if any(found.values()):
                 ids = pools if endpoint == POOLED else ([endpoint], [endpoint])
                 apart = None if obstacle else asdict(difference(name, sides, ids, shared))
-                rows.append(
-                    {"contrast": name, "endpoint": endpoint, **found, "difference": apart, "note": obstacle}
-                )
+                row = {"contrast": name, "endpoint": endpoint, **found, "difference": apart, "note": obstacle}
+                rows.append(row)
     return Comparison(records, len(shared), rows, changes)
 
 
@@ -70,7 +69,7 @@ def _checked(path: Path) -> Iterator[tuple[Analysis, Findings]]:
         try:
             record = stack.enter_context(verified(path))
         except RecordError as error:
-            raise RecordError(f"{path} does not verify: {error}") from None
+            raise error.prefixed(f"{path} does not verify") from None
         yield record.finished(path)
 
 

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -27,16 +27,15 @@ from luckproof.records.label_files import Sheet, add_sheet, read_sheets
 from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import RunJournals
 from luckproof.records.tables import csv_text
-from luckproof.tasks.importing.source import some, text_of
+from luckproof.tasks.importing.source import some
 from luckproof.tasks.importing.table_files import from_csv
-from luckproof.tasks.publishing.redraw import refuse_to_write_in
+from luckproof.tasks.publishing.reanalyse import refuse_to_write_in
 
-_COLUMNS = [
-    Column(name, "string", "") for name in ("id", "label", "allowed", "text", "question", "sheet", "run")
-]
+_COLUMNS = ("id", "label", "allowed", "text", "question", "sheet", "run")
 _NEEDED = ("id", "label", "sheet")
 _OPTIONAL = ("run", "by")
 """Release 3 wrote neither, and only the page asks who is labelling."""
+_NOT_TAKEN = "Nothing was taken in."
 
 
 def item_id(seal: str, call: str) -> str:
@@ -48,21 +47,38 @@ def _name_of(run: Run) -> str:
     return f"{run.experiment.protocol.name}, {run.mode}, seal {seal_hash(run.folder)[:12]}"
 
 
-def sheet_bytes(
-    run: Run, questions: Mapping[str, Question], wanted: Validation, labellers: list[str], as_page: bool
-) -> bytes:
-    about = {"sheet": f"{wanted.per_cell} per cell of {wanted.measure}", "run": _name_of(run)}
-    seal = seal_hash(run.folder)
+def write_sheet(path: Path, out: Path, measure: str | None, per_cell: int | None) -> int:
+    """Returns the number of calls on it."""
+    refuse_to_write_in(path, out)
+    if out.suffix.lower() not in (".csv", ".html"):
+        raise InputError(
+            "name a .csv file for a spreadsheet, or an .html file for a browser.", f"--out {out}"
+        )
+    with open_record(path) as record:
+        run, analysis, planned = _finished(record.folder)
+        wanted = _wanted(run, planned, measure, per_cell)
+        questions, seal = chosen_calls(run, analysis, wanted), seal_hash(run.folder)
+        about = {"sheet": f"{wanted.per_cell} per cell of {wanted.measure}", "run": _name_of(run)}
+    if not questions:
+        cause = f"The judge gave `{wanted.measure}` no value in any call, so there is nothing to check."
+        raise InputError(cause)
     rows: list[Json] = [
         {"id": item_id(seal, call), "options": question.options, "limits": question.limits}
         | {"allowed": question.allowed, "text": question.text, "question": question.asked}
         for call, question in questions.items()
     ]
     rows.sort(key=lambda row: row["id"])  # Which shuffles them.
-    if as_page:
-        return page_text(about | {"labellers": labellers, "items": rows}).encode()
-    # Without the mark at its start, Excel does not take a CSV for UTF-8.
-    return csv_text(_COLUMNS, [row | about | {"label": ""} for row in rows]).encode("utf-8-sig", "replace")
+    if out.suffix.lower() == ".html":
+        content = page_text(about | {"labellers": _labellers(planned), "items": rows}).encode()
+    else:
+        columns = [Column(name, "string", "") for name in _COLUMNS]
+        text = csv_text(columns, [row | about | {"label": ""} for row in rows])
+        content = text.encode("utf-8-sig", "replace")  # Without the mark, Excel does not take it for UTF-8.
+    if out.exists() and out.read_bytes() != content:
+        way_out = "Name another file, or delete that one."
+        raise InputError(f"{out} exists, and may hold labels.", way_out=way_out)
+    write_atomically(out, content)
+    return len(questions)
 
 
 def page_text(sheet: Json) -> str:
@@ -76,65 +92,66 @@ def page_text(sheet: Json) -> str:
     return page.replace("@HASH@", base64.b64encode(digest).decode()).replace("@SCRIPT@", script)
 
 
-class FilledSheet:
-    def __init__(self, path: Path) -> None:
+class _FilledSheet:
+    """A sheet as a labeller hands it back, from the page or from a spreadsheet."""
+
+    def __init__(self, path: Path, run: Run) -> None:
         if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-            raise InputError(
-                f'--from {path}: give the CSV that the page downloads, or save the sheet as "CSV UTF-8".'
-            )
-        self._path, source = path, from_csv(path, str(path))
+            cause = 'give the CSV that the page downloads, or save the sheet as "CSV UTF-8".'
+            raise InputError(cause, f"--from {path}")
+        self._name, source = str(path), from_csv(path, str(path))
         if lacking := [name for name in _NEEDED if name not in source.columns]:
-            raise InputError(
-                f"{path}: it has no column `{lacking[0]}`. Keep the sheet's first row as it was."
-            )
-        read = [name for name in (*_NEEDED, *_OPTIONAL) if name in source.columns]
+            way_out = "Keep the sheet's first row as it was."
+            raise InputError(f"it has no column `{lacking[0]}`.", self._name, way_out)
         self._rows = [
-            {name: text_of(row.cells[name]).strip().removeprefix("'") for name in read}
-            for row in source.rows(dict.fromkeys(read, False))
+            {name: cell.strip().removeprefix("'") for name, cell in row.cells.items()}
+            for row in source.rows(dict.fromkeys((*_NEEDED, *_OPTIONAL), False))
         ]
+        if others := [name for name in self._values("run") if name != _name_of(run)]:
+            ours = f"{run.folder} ({_name_of(run)})"
+            cause = f"this is a sheet of another run ({others[0]:.100}), and not of {ours}."
+            raise InputError(cause, self._name, f"Name that run's folder. {_NOT_TAKEN}")
 
     def _values(self, column: str) -> list[str]:
         return list(dict.fromkeys(filter(None, (row.get(column) for row in self._rows))))
 
-    def require_run(self, run: Run) -> None:
-        if others := [name for name in self._values("run") if name != _name_of(run)]:
-            raise InputError(
-                f"{self._path}: this is a sheet of another run ({others[0]:.100}), and not of {run.folder} "
-                f"({_name_of(run)}). Name that run's folder. Nothing was taken in."
-            )
-
-    def labeller(self, given: str) -> str:
-        """`given` is --by."""
+    def labeller(self, given: str, registered: Sequence[str]) -> str:
+        """The name in the sheet or in --by, which is `given`, as the plan spells it."""
         names = [" ".join(name.split()) for name in (given, *self._values("by")) if name.strip()]
         if len({name.casefold() for name in names}) > 1:
             raise InputError(
-                f"{self._path}: it holds labels by {' and '.join(self._values('by'))}. A sheet is taken in "
-                "under its one labeller's name, so leave out --by, or mend the column `by`."
+                f"it holds labels by {' and '.join(self._values('by'))}.",
+                self._name,
+                "A sheet is taken in under its one labeller's name, so leave out --by, or mend the "
+                "column `by`.",
             )
         if not (names and names[0].isprintable() and len(names[0]) <= 100):
-            raise InputError(
-                "--by: say in up to 100 characters who labelled the sheet. For a model, add --model."
-            )
-        return names[0]
+            cause = "say in up to 100 characters who labelled the sheet."
+            raise InputError(cause, "--by", "For a model, add --model.")
+        for name in registered or names:
+            if name.casefold() == names[0].casefold():
+                return name
+        raise InputError(
+            f"The plan's labellers are {' and '.join(registered)}, and `{names[0]}` is none of them.",
+            way_out="Mend the name, or add it to `validate.labellers`, record that with `luckproof amend`, "
+            "and run the study again.",
+        )
 
-    @property
-    def wanted(self) -> Validation:
+    def measure_and_size(self) -> tuple[str, int]:
         count, _, measure = self._rows[0]["sheet"].partition(" per cell of ")
         if not (count.isdecimal() and measure):
             raise InputError(
-                f"{self._path}: the column `sheet` has been changed. Copy it from a fresh sheet."
+                "the column `sheet` has been changed.", self._name, "Copy it from a fresh sheet."
             )
-        return Validation(measure, int(count))
+        return measure, int(count)
 
     def labels(self, questions: Mapping[str, Question], seal: str) -> dict[str, str | None]:
         """By call. Every mistake is named at once, by its row as a spreadsheet counts them."""
         calls = {item_id(seal, call): call for call in questions}
         labels: dict[str, str | None] = dict.fromkeys(sorted(questions))
         if calls.keys().isdisjoint(map(str.lower, self._values("id"))):
-            raise InputError(
-                f"{self._path}: none of its ids is of this run, so it is a sheet of another. Name that run's "
-                "folder. Nothing was taken in."
-            )
+            cause = "none of its ids is of this run, so it is a sheet of another."
+            raise InputError(cause, self._name, f"Name that run's folder. {_NOT_TAKEN}")
         first_row, problems = dict[str, int](), []
         for number, row in enumerate(self._rows, 2):
             id_, typed = row["id"].lower(), row["label"]
@@ -143,39 +160,16 @@ class FilledSheet:
             elif first_row.setdefault(id_, number) != number:
                 problems.append(f"row {number}: `{id_}` is in row {first_row[id_]} too")
             elif typed:
+                question = questions[calls[id_]]
                 try:
-                    labels[calls[id_]] = questions[calls[id_]].label(typed)
+                    labels[calls[id_]] = question.label(typed)
                 except ValueError:
-                    problems.append(
-                        f"row {number}: `{typed:.40}` is not allowed ({questions[calls[id_]].allowed})"
-                    )
+                    problems.append(f"row {number}: `{typed:.40}` is not allowed ({question.allowed})")
         if problems:
-            raise InputError(f"{self._path}: {some(problems, 10)}. Nothing was taken in.")
+            raise InputError(f"{some(problems, 10)}. {_NOT_TAKEN}", self._name)
         if not any(labels.values()):
-            raise InputError(f"{self._path}: the column `label` is empty in every row. Nothing was taken in.")
+            raise InputError(f"the column `label` is empty in every row. {_NOT_TAKEN}", self._name)
         return labels
-
-
-def write_sheet(path: Path, out: Path, measure: str | None, per_cell: int | None) -> int:
-    """Returns the number of calls on it."""
-    refuse_to_write_in(path, out)
-    if out.suffix.lower() not in (".csv", ".html"):
-        raise InputError(f"--out {out}: name a .csv file for a spreadsheet, or an .html file for a browser.")
-    with open_record(path) as record:
-        run, analysis = _finished(record.folder)
-        wanted = _wanted(run, analysis, measure, per_cell)
-        questions = chosen_calls(run, analysis, wanted)
-        content = sheet_bytes(
-            run, questions, wanted, _labellers(run, analysis), out.suffix.lower() == ".html"
-        )
-    if not questions:
-        raise InputError(
-            f"The judge gave `{wanted.measure}` no value in any call, so there is nothing to check."
-        )
-    if out.exists() and out.read_bytes() != content:
-        raise InputError(f"{out} exists, and may hold labels. Name another file, or delete that one.")
-    write_atomically(out, content)
-    return len(questions)
 
 
 def take_sheet(
@@ -183,18 +177,18 @@ def take_sheet(
 ) -> tuple[Run, Sheet]:
     """`by` may be empty, where the sheet names its labeller."""
     if not (folder / "registration").is_dir():
-        raise InputError(f"{folder}: labels go into the run's own folder, such as records/NAME/confirmatory.")
+        raise InputError(
+            "labels go into the run's own folder, such as records/NAME/confirmatory.", str(folder)
+        )
     with locked(folder / "work/labels.lock"):
-        (run, analysis), read = _finished(folder), FilledSheet(filled)
-        read.require_run(run)
-        by = _as_registered(read.labeller(by), _labellers(run, analysis))
-        wanted = _wanted(run, analysis, read.wanted.measure, read.wanted.per_cell)
+        run, analysis, planned = _finished(folder)
+        read = _FilledSheet(filled, run)
+        by = read.labeller(by, _labellers(planned))
+        wanted = _wanted(run, planned, *read.measure_and_size())
         labels = read.labels(chosen_calls(run, analysis, wanted), seal_hash(folder))
-        sheets = read_sheets(folder)
         # A name in other capitals is the same labeller, who must not count twice.
-        earlier = [
-            one for one in sheets if (one.by.casefold(), one.measure) == (by.casefold(), wanted.measure)
-        ]
+        of_measure = [one for one in read_sheets(folder) if one.measure == wanted.measure]
+        earlier = [one for one in of_measure if one.by.casefold() == by.casefold()]
         by = earlier[0].by if earlier else by
         sheet = Sheet(by, is_model, now(), len(run.manifests) - 1, wanted.measure, wanted.per_cell, labels)
         if not earlier or replace(earlier[-1], created=sheet.created, previous=None) != sheet:
@@ -202,74 +196,58 @@ def take_sheet(
             first_is_final = plan.validate and plan.estimator.registers_labellers
             if gaps and first_is_final and not (earlier or with_gaps):
                 raise InputError(
-                    f"{filled}: it lacks {gaps} of its {len(labels)} labels, and only a first sheet "
-                    "counts. Finish it, or look for a later download. To count those labels as missing for "
-                    "good, add --with-gaps. Nothing was taken in."
+                    f"it lacks {gaps} of its {len(labels)} labels, and only a first sheet counts.",
+                    str(filled),
+                    "Finish it, or look for a later download. To count those labels as missing for good, add "
+                    f"--with-gaps. {_NOT_TAKEN}",
                 )
             if earlier and not replaces:
                 effect = "the record keeps both, and the report says so"
                 if first_is_final:
                     effect = "the first still gives the result, and this one stands beside it as an amendment"
                 raise InputError(
-                    f"{by} has labelled this run already. To take in this sheet too, add --replace: "
-                    f"{effect}. For another labeller, give another --by."
+                    f"{by} has labelled this run already.",
+                    way_out=f"To take in this sheet too, add --replace: {effect}. For another labeller, give "
+                    "another --by.",
                 )
             add_sheet(folder, sheet, seal_hash(folder))
-        stamp_sheets(folder, load_settings(_study_folder(folder)).calendars)
+        study_folder = folder.resolve().parent.parent.parent  # A run is in its records/NAME/MODE.
+        stamp_sheets(folder, load_settings(study_folder).calendars)
         results.write_estimates(run)
         results.write_page(run, pdf=any(folder.glob("figures/*.pdf")))
     return run, sheet
 
 
-def _study_folder(folder: Path) -> Path:
-    """A run is in its records/NAME/MODE."""
-    return folder.resolve().parent.parent.parent
-
-
-def _labellers(run: Run, analysis: Analysis) -> list[str]:
-    """Those whom the plan names, as registered or as amended."""
-    planned = filter(None, (experiment.plan.validate for experiment in (analysis.experiment, run.experiment)))
-    return list(dict.fromkeys(name for validate in planned for name in validate.labellers))
-
-
-def _as_registered(by: str, labellers: list[str]) -> str:
-    if labellers and by.casefold() not in map(str.casefold, labellers):
-        raise InputError(
-            f"The plan's labellers are {' and '.join(labellers)}, and `{by}` is none of them. Mend the "
-            "name, or add it to `validate.labellers`, record that with `luckproof amend`, and run the study "
-            "again."
-        )
-    return next((name for name in labellers if name.casefold() == by.casefold()), by)
-
-
-def _finished(folder: Path) -> tuple[Run, Analysis]:
+def _finished(folder: Path) -> tuple[Run, Analysis, list[Validation]]:
+    """The run, its analysis, and what its plan says of labels, as registered and as amended."""
     run = open_run(folder)
     if not (is_sealed(run.folder, run.manifests) and (folder / "estimates.csv").exists()):
-        raise InputError(
-            f"{folder} is not finished. Its seal chooses the calls to label, so run it to its end first."
-        )
-    return run, results.stored_analysis(run, RunJournals(folder), results.read_tables(run))
+        way_out = "Its seal chooses the calls to label, so run it to its end first."
+        raise InputError(f"{folder} is not finished.", way_out=way_out)
+    analysis = results.stored_analysis(run, RunJournals(folder), results.read_tables(run))
+    plans = analysis.experiment.plan, run.experiment.plan
+    return run, analysis, [plan.validate for plan in plans if plan.validate]
 
 
-def _wanted(run: Run, analysis: Analysis, measure: str | None, per_cell: int | None) -> Validation:
+def _labellers(planned: Sequence[Validation]) -> list[str]:
+    return list(dict.fromkeys(name for validation in planned for name in validation.labellers))
+
+
+def _wanted(run: Run, planned: Sequence[Validation], measure: str | None, per_cell: int | None) -> Validation:
     """As the plan says, or else as the first sheet had it, so that nobody can try out several sizes."""
     first = [Validation(sheet.measure, sheet.per_cell) for sheet in read_sheets(run.folder)[:1]]
-    planned = [experiment.plan.validate for experiment in (analysis.experiment, run.experiment)]
-    if fixed := list(filter(None, planned)) or first:
+    if fixed := planned or first:
         for one in fixed:
             if measure in (None, one.measure) and per_cell in (None, one.per_cell):
                 return one
-        raise InputError(
-            f"This run's labels are {fixed[0].per_cell} per cell of `{fixed[0].measure}`. Keep to that."
-        )
+        cause = f"This run's labels are {fixed[0].per_cell} per cell of `{fixed[0].measure}`."
+        raise InputError(cause, way_out="Keep to that.")
     possible = run.experiment.design.declared.get("can_be_labelled", [])
     if measure and measure not in possible:
-        raise InputError(f"--measure: {CANNOT_BE_LABELLED.format(measure)}")
-    if not measure and len(possible) != 1:
-        way_out = (
-            f"Name one with --measure: {', '.join(possible)}." if possible else "Nothing can be labelled."
-        )
-        raise InputError(
-            f"{'Several measures come' if possible else 'No measure comes'} from a judge's answer. {way_out}"
-        )
+        raise InputError(CANNOT_BE_LABELLED.format(measure), "--measure")
+    if not possible:
+        raise InputError("No measure comes from a judge's answer. Nothing can be labelled.")
+    if not measure and len(possible) > 1:
+        way_out = f"Name one with --measure: {', '.join(possible)}."
+        raise InputError("Several measures come from a judge's answer.", way_out=way_out)
     return Validation(measure or possible[0], per_cell or PER_CELL)

@@ -1,24 +1,18 @@
 """A run's tables as DataFrames, for analyses of one's own."""
 
 import tempfile
-import warnings
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
 
-from luckproof.analysis.estimator_versions import ESTIMATOR
 from luckproof.analysis.model_columns import MODEL_TABLES
 from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS, stored_columns
 from luckproof.errors import InputError, RecordError
+from luckproof.legacy.amended_tiers import warn_of_amended_tiers
 from luckproof.pipeline.experiment import frozen_protocol
 from luckproof.records.bundle import PAYLOAD, is_bag, unpack_zip
-from luckproof.records.registration.manifest import (
-    is_amended_after_replies,
-    is_frozen,
-    read_manifests,
-    registration_number,
-)
+from luckproof.records.registration.manifest import is_frozen
 from luckproof.records.tables import read_csv
 
 _RESULTS = {"estimates": ESTIMATE_COLUMNS, "robustness": ROBUSTNESS_COLUMNS, **MODEL_TABLES}
@@ -31,58 +25,24 @@ def load_tables(folder: Path) -> dict[str, pd.DataFrame]:
             return load_tables(unpack_zip(folder, Path(unpacked)))
     found = _place_of_tables(folder)
     if not (found / "estimates.csv").is_file():
-        runs = sorted(
-            str(path.parent) for depth in ("*", "*/*") for path in folder.glob(f"{depth}/estimates.csv")
-        )
-        hint = (
-            f"Finished runs: {', '.join(runs)}."
-            if runs
-            else "Give a folder such as records/NAME/confirmatory."
-        )
+        cause = f"{folder} is not the folder of a finished run: it has no estimates.csv."
         if is_frozen(found) and found.name == "confirmatory":
-            hint = f"Run it again, or end it early: luckproof amend {found.parent.name} --reason TEXT --close"
-        raise InputError(f"{folder} is not the folder of a finished run: it has no estimates.csv. {hint}")
+            close = f"luckproof amend {found.parent.name} --reason TEXT --close"
+            raise InputError(cause, way_out=f"Run it again, or end it early: {close}")
+        inside = [*folder.glob("*/estimates.csv"), *folder.glob("*/*/estimates.csv")]
+        if runs := sorted(str(path.parent) for path in inside):
+            raise InputError(cause, way_out=f"Finished runs: {', '.join(runs)}.")
+        raise InputError(cause, way_out="Give a folder such as records/NAME/confirmatory.")
     frames = {path.stem: _parquet(path) for path in sorted(found.glob("*.parquet"))}
     for name, every in _RESULTS.items():
-        for path in sorted(found.glob(f"*{name}.csv")):
-            if path.stem in (name, f"registered_{name}") and path.stem not in frames:
+        for path in (found / f"{name}.csv", found / f"registered_{name}.csv"):
+            if path.exists() and path.stem not in frames:
                 columns = every if name in MODEL_TABLES else stored_columns(path, every)
                 frame = pd.DataFrame(read_csv(path, columns), columns=[column.name for column in columns])
                 frames[path.stem] = frame.astype({column.name: _TYPES[column.type] for column in columns})
-    if "registered_estimates" in frames and _calls_amended_confirmatory(found, frames):
-        warnings.warn(
-            "This record was amended after its first reply, and `estimates` holds the amended results under "
-            "their planned tiers. `registered_estimates` holds the first manifest's, and `luckproof verify` "
-            "prints the confirmatory ones.",
-            stacklevel=3,
-        )
+    if "registered_estimates" in frames:
+        warn_of_amended_tiers(found, frames, frozen_protocol)
     return frames
-
-
-def _calls_amended_confirmatory(folder: Path, frames: dict[str, pd.DataFrame]) -> bool:
-    """Estimator 1 does so after any amendment, and estimator 2 where a model was replaced."""
-    try:
-        manifests = read_manifests(folder)
-    except RecordError:
-        return False
-    rules = ESTIMATOR.implementations.get(manifests[-1].fields["methods"].get("estimator", 0))
-    if not (rules and is_amended_after_replies(manifests)):
-        return False
-    if rules.stores_replacements_as_registered:
-        first, last = (
-            {endpoint.id: endpoint.model for endpoint in frozen_protocol(manifests[number]).endpoints}
-            for number in (registration_number(manifests), -1)
-        )
-        counted = {*first, *frames["estimates"].query("tier != 'amended'")["endpoint"]}
-        return any(first.get(id_) != model for id_, model in last.items() if id_ in counted)
-    if rules.sets_amended_apart:
-        return False
-    columns = ["contrast", "estimate", "low", "high", "verdict"]
-    amended, registered = (
-        frame.loc[frame["tier"] == "confirmatory", columns].reset_index(drop=True)
-        for frame in (frames["estimates"], frames["registered_estimates"])
-    )
-    return not amended.equals(registered)
 
 
 def _place_of_tables(folder: Path) -> Path:
@@ -90,7 +50,8 @@ def _place_of_tables(folder: Path) -> Path:
     if is_bag(folder):
         return folder / PAYLOAD
     if (folder / "manifest.json").exists():
-        raise InputError(f"{folder} is a registration, which has no tables. Give its run's folder or bundle.")
+        way_out = "Give its run's folder or bundle."
+        raise InputError(f"{folder} is a registration, which has no tables.", way_out=way_out)
     is_run = any((folder / name).exists() for name in ("registration", "journal", "estimates.csv"))
     return folder if is_run else folder / PAYLOAD
 
@@ -100,6 +61,5 @@ def _parquet(path: Path) -> pd.DataFrame:
         # A file's notes for pandas could rename its columns, and `verify` does not read them.
         return pq.read_table(path).replace_schema_metadata().to_pandas()
     except (OSError, ValueError) as error:
-        raise RecordError(
-            f"{path} cannot be read ({type(error).__name__}). Delete it and run again."
-        ) from None
+        cause = f"{path} cannot be read ({type(error).__name__})."
+        raise RecordError(cause, way_out="Delete it and run again.") from None

@@ -28,13 +28,7 @@ _Findings = Iterator[tuple[str, str]]
 """Each is a kind of private thing, and one example of it."""
 _SHORTEST_KEY = 12
 _MOST_SHOWN = 5
-_PAPER = (
-    "paper/methods.md",
-    "paper/methods.tex",
-    "paper/tables.md",
-    "paper/tables.tex",
-    "paper/references.bib",
-)
+_PAPER = ("methods.md", "methods.tex", "tables.md", "tables.tex", "references.bib")
 
 
 def check_privacy(run: Run, files: Mapping[str, Path], root: Path, agreement: str | None) -> list[str]:
@@ -44,12 +38,11 @@ def check_privacy(run: Run, files: Mapping[str, Path], root: Path, agreement: st
         examples[kind][f"{one_line(example):.200}"] = None
     lines = [f"{kind}: {_some(list(found))}" for kind, found in examples.items()]
     if lines and agreement:
+        listed = "\n".join([*(f"  - {line}" for line in lines), "A record cannot be edited."])
         raise InputError(
-            "This record holds what may be private, so nothing went out:\n"
-            + "".join(f"  - {line}\n" for line in lines)
-            + "A record cannot be edited. To keep these private, register and run the study again "
-            f"(`luckproof new NAME --from {run.experiment.protocol.name}`). To publish it as it is, add "
-            f"{agreement}."
+            f"This record holds what may be private, so nothing went out:\n{listed}",
+            way_out="To keep these private, register and run the study again (`luckproof new NAME --from "
+            f"{run.experiment.protocol.name}`). To publish it as it is, add {agreement}.",
         )
     return lines
 
@@ -96,11 +89,12 @@ def _in_files(run: Run, files: Mapping[str, Path], root: Path) -> _Findings:
         if found.intersection(keys):
             raise InputError(
                 f"{name} holds the value of a key or private address from your environment, so nothing was "
-                "packed. A record cannot be edited: revoke that key, unset its variable, and try again."
+                "packed.",
+                way_out="A record cannot be edited: revoke that key, unset its variable, and try again.",
             )
         if found:
             yield "files that name a folder of this machine", name
-        if name.startswith("paper/") and name not in _PAPER:
+        if name.startswith("paper/") and name.removeprefix("paper/") not in _PAPER:
             yield "files of your own (`publish` now leaves these out)", name
 
 

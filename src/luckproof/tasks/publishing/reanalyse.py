@@ -1,4 +1,4 @@
-"""Analyse a verified record's replies in another way. The result is marked, and is no record."""
+"""A new report from a verified record: its own drawn afresh, or a marked analysis of another kind."""
 
 import json
 from collections import Counter
@@ -17,7 +17,8 @@ from luckproof.pipeline.amending.registered import Analysis
 from luckproof.pipeline.checks.planned_cells import require_planned_cells
 from luckproof.pipeline.describing.run_facts import transcripts_of
 from luckproof.pipeline.experiment import EXPLORATORY, STUDIES, Experiment, with_estimator, with_panel
-from luckproof.pipeline.results import fit, set_beside, write_results
+from luckproof.pipeline.results import fit, fit_as_registered, set_beside, write_results
+from luckproof.pipeline.runs.record_files import REPORT
 from luckproof.pipeline.runs.replay import Tables
 from luckproof.pipeline.verifying.record import verified
 from luckproof.protocol.assumed import level
@@ -28,15 +29,17 @@ from luckproof.protocol.protocols import POOLED
 from luckproof.protocol.text import read_text
 from luckproof.protocol.validation import mapping, validated
 from luckproof.protocol.yaml_text import Document, parse_yaml
-from luckproof.records.outputs import Outputs
+from luckproof.records.bundle import record_folder
+from luckproof.records.outputs import Outputs, require_replaceable, write_named
 from luckproof.records.stored import decode
 from luckproof.records.tables import csv_text
+from luckproof.report.cases import NO_TRANSCRIPTS
 from luckproof.report.changes import figure_of
 from luckproof.report.facts import Facts
 from luckproof.report.findings import Findings
 from luckproof.report.page import EDITABLE, report_files
+from luckproof.tasks.auditing.audit_page import recorded_lead
 from luckproof.tasks.importing.import_folder import is_import
-from luckproof.tasks.publishing.redraw import refuse_to_write_in
 
 CHANGE_COLUMNS = (
     Column("call", "string", "The call's key."),
@@ -46,6 +49,7 @@ CHANGE_COLUMNS = (
     Column("status", "string", "The row's status now."),
 )
 _PARSER, _NOT_ASKED = "parser", "not_run"
+_OTHER_FOLDER = "Name a new or empty folder."
 
 REANALYSIS = "reanalysis"
 """The tier of its rows, and the start of their names."""
@@ -59,22 +63,46 @@ class _About(TypedDict):
     reanalysis_of: str
 
 
+def redraw(path: Path, out: Path) -> None:
+    """Draws the record's report from what `verify` computed again, using none of its own page."""
+    refuse_to_write_in(path, out)
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder.", way_out=f"Name a file, such as {out / REPORT}.")
+    require_replaceable(out, "--out")
+    origin = f"Drawn by luckproof {metadata.version('luckproof')} from a record that it has just verified."
+    if is_import(path):
+        from luckproof.tasks.importing.import_findings import checked_import  # It is slow to import.
+
+        layout, found = checked_import(path)
+        files = report_files(found, layout.tables, NO_TRANSCRIPTS, None, origin)
+    else:
+        with verified(path) as record:
+            (analysis, found), run, journals = record.finished(path), record.run, record.journals
+            first = fit_as_registered(run, journals) if len(run.manifests) > 1 else None
+            transcripts, lead = transcripts_of(analysis, journals), recorded_lead(run, analysis, journals)
+            files = report_files(found, analysis.tables, transcripts, first, origin, lead=lead)
+    write_named(out, files[REPORT], "--out")
+
+
+def refuse_to_write_in(record: Path, out: Path) -> None:
+    if out.resolve().is_relative_to(record_folder(record)):
+        raise InputError(f"--out {out} would change the record itself.", way_out="Name a place outside it.")
+
+
 def reanalyse(
     path: Path, out: Path, plan_file: Path | None, measures_file: Path | None = None, reread: bool = False
 ) -> Findings:
     """With `reread`, the newest parser takes the place of the registered one."""
     if is_import(path):
-        raise InputError(
-            f"{path} holds imported results. For another plan, repeat your `luckproof analyse` command with "
-            "--plan FILE."
-        )
+        way_out = "For another plan, repeat your `luckproof analyse` command with --plan FILE."
+        raise InputError(f"{path} holds imported results.", way_out=way_out)
     if not (plan_file or measures_file or reread):
         raise InputError("Say what should differ from the record: --plan, --measures or --newest-parser.")
     given = {_PLAN: read_text(plan_file, f"--plan {plan_file}")} if plan_file else {}
     given |= {_MEASURES: read_text(measures_file, f"--measures {measures_file}")} if measures_file else {}
     refuse_to_write_in(path, out)
     if out.exists() and not (out.is_dir() and ((out / _ABOUT).exists() or not any(out.iterdir()))):
-        raise InputError(f"--out {out} is in use for something else. Name a new or empty folder.")
+        raise InputError(f"--out {out} is in use for something else.", way_out=_OTHER_FOLDER)
     with verified(path) as record:
         analysis, registered = record.finished(path)
         _refuse_another_records(out, registered.facts.manifest_hash)
@@ -94,9 +122,8 @@ def reanalyse(
         results = fit(experiment, analysis.tables, record.run.withdrawn, analysis.replay)
         facts = _marked(registered, experiment, given, notes)
         found = Findings(experiment.plan, facts, results)
-        files = report_files(
-            found, analysis.tables, transcripts_of(analysis, record.journals), None, pdf=True
-        )
+        transcripts = transcripts_of(analysis, record.journals)
+        files = report_files(found, analysis.tables, transcripts, None, pdf=True)
     about = {
         "format": 1,
         "reanalysis_of": registered.facts.manifest_hash,
@@ -122,9 +149,8 @@ def read_again(analysis: Analysis) -> tuple[Analysis, list[Json]]:
     experiment = analysis.experiment
     newest = {m.name: m.newest for m in STUDIES[experiment.protocol.study].methods if m.name == _PARSER}
     experiment = replace(experiment, methods={**experiment.methods, **newest})
-    again = replace(analysis, replay=replace(analysis.replay, superseded=True)).read_as(
-        with_panel(experiment, experiment.protocol.endpoints)
-    )
+    superseded = replace(analysis, replay=replace(analysis.replay, superseded=True))
+    again = superseded.read_as(with_panel(experiment, experiment.protocol.endpoints))
     return again, list(_changes(analysis.tables, again.tables))
 
 
@@ -133,18 +159,18 @@ def with_measures(experiment: Experiment, measures: Document) -> Experiment:
     protocol = experiment.protocol
     if "stages" not in protocol.keys:
         raise InputError(
-            f"--measures needs a declared design, and this record is a `{protocol.study}` study. Compute "
-            "your measure from `luckproof.load(RECORD)`."
+            f"--measures needs a declared design, and this record is a `{protocol.study}` study.",
+            way_out="Compute your measure from `luckproof.load(RECORD)`.",
         )
     stages = protocol.keys["stages"]
     schema = KEYS["stages"]["items"]["properties"]["measures"]
     given = validated(measures, mapping({stage["name"]: schema for stage in stages}))
     if not any(given.values()):
-        raise InputError(f"{measures.name} has no measure. Write `STAGE: {{NAME: EXPRESSION}}`.")
+        raise InputError(f"{measures.name} has no measure.", way_out="Write `STAGE: {NAME: EXPRESSION}`.")
     for stage in stages:
         if taken := min(given[stage["name"]].keys() & stage["measures"].keys(), default=None):
             where = measures.where(stage["name"], taken)
-            raise InputError(f"{where}: the record has a measure of this name. Choose another.")
+            raise InputError("the record has a measure of this name.", where, "Choose another.")
     extended = [stage | {"measures": stage["measures"] | given[stage["name"]]} for stage in stages]
     # So that a mistake in a new measure is named at its place in the user's file.
     written_in: dict[KeyPath, Document] = {
@@ -198,9 +224,7 @@ def _kind(change: Json) -> str:
 def _refuse_another_records(out: Path, manifest: str) -> None:
     with suppress(OSError, ValueError):
         if decode((out / _ABOUT).read_bytes(), _About)["reanalysis_of"] != manifest:
-            raise InputError(
-                f"--out {out} holds the re-analysis of another record. Name a new or empty folder."
-            )
+            raise InputError(f"--out {out} holds the re-analysis of another record.", way_out=_OTHER_FOLDER)
 
 
 def _under_plan(experiment: Experiment, plan: Document) -> Experiment:
