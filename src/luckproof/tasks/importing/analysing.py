@@ -5,14 +5,13 @@ import io
 import json
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
-import yaml
 
 from luckproof.analysis.estimator_versions import ESTIMATOR
 from luckproof.analysis.plan.plan_figures import MOST_ROWS
@@ -21,7 +20,7 @@ from luckproof.errors import InputError
 from luckproof.pipeline.results import write_results
 from luckproof.protocol.calls import Json
 from luckproof.protocol.text import one_line, read_text
-from luckproof.protocol.yaml_text import Document, parse_yaml
+from luckproof.protocol.yaml_text import Document, as_yaml, parse_yaml
 from luckproof.records.outputs import Outputs
 from luckproof.report.cases import NO_TRANSCRIPTS
 from luckproof.report.findings import Findings
@@ -32,7 +31,7 @@ from luckproof.report.summary import summary_lines
 from luckproof.tasks.importing import import_folder
 from luckproof.tasks.importing.collecting import Collector
 from luckproof.tasks.importing.import_findings import as_stored, findings_of
-from luckproof.tasks.importing.import_folder import About, Texts
+from luckproof.tasks.importing.import_folder import About
 from luckproof.tasks.importing.layout import Layout
 from luckproof.tasks.importing.result_files import hashed
 from luckproof.tasks.importing.source import Reading, Roles, label_of, some
@@ -49,8 +48,8 @@ _HEADING = """\
 def default_plan(layout: Layout, baselines: Sequence[str]) -> str:
     """The text of a plan that compares each level with its factor's baseline, on every measure."""
     measures = layout.design.measures
-    every = {factor: (layout.levels | layout.dealt)[factor] for factor in layout.design.factors}
-    baseline = _baselines(every, baselines, layout.design.shortened)
+    every = {factor: layout.levels[factor] for factor in layout.design.factors}
+    baseline = _baselines(layout, every, baselines)
     levels = [(factor, level) for factor in every for level in every[factor]]
     compared = [(factor, level) for factor, level in levels if level != baseline[factor]]
     if len(compared) * len(measures) > MAX_COMPARISONS:
@@ -73,29 +72,26 @@ def default_plan(layout: Layout, baselines: Sequence[str]) -> str:
         prefix = f"{measure['label']}: " if len(measures) > 1 else ""
         test = {"measure": name, "tier": "confirmatory", "test": "two-sided"}
         mean = {"tier": "descriptive", "measure": name}
-        differences, means = [], []
+        gaps, means = [], []
         for factor, level in compared:
-            title = f"{prefix}{f'{factor} ' if len(every) > 1 else ''}{level} against {baseline[factor]}"
-            differences.append(add(title, title, test | _sides(layout, factor, level, baseline[factor])))
+            named = f"{factor} {level}" if len(every) > 1 else level
+            title = f"{prefix}{named} against {baseline[factor]}"
+            gaps.append(add(title, title, test | _sides(layout, factor, level, baseline[factor])))
         if not compared:
-            overall = add(f"mean {name}", f"Mean {measure['label']}", mean | {"plus": [_stratum(layout)]})
+            row = add(f"mean {name}", f"Mean {measure['label']}", mean | {"plus": [_stratum(layout)]})
+            means = [] if levels else [row | {"label": "all"}]
         if not layout.dealt:
             means = [{"label": ", ".join(c) or "all", "show": f"{name}:{spelled(c)}"} for c in layout.cells]
         else:  # A cell's own mean would be over all kinds of item.
             for factor, level in levels:
-                keys = mean | {"plus": [{factor: level} | _stratum(layout)]}
-                means.append(
-                    add(f"mean {prefix}{level}", f"{prefix}Mean of {level}", keys) | {"label": level}
-                )
-        figures += _figures(
-            layout, number, measure["label"], means or [overall | {"label": "all"}], differences
-        )
+                plus = [{factor: level} | _stratum(layout)]
+                row = add(f"mean {prefix}{level}", f"{prefix}Mean of {level}", mean | {"plus": plus})
+                means.append(row | {"label": level})
+        figures += _figures(layout, number, measure["label"], means, gaps)
     labels, factors = " or ".join(quote(m["label"]) for m in measures.values()), " or ".join(every)
     question = f"Does {labels} differ by {factors}?" if compared else f"What is the mean of {labels}?"
-    # Through JSON, or YAML would write a list that is used twice as an alias.
-    plan = json.loads(json.dumps({"question": question, "contrasts": contrasts, "figures": figures}))
-    text = yaml.safe_dump(plan, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
-    return _HEADING + text
+    plan = {"question": question, "contrasts": contrasts, "figures": figures}
+    return _HEADING + as_yaml(plan, compact=True)
 
 
 def _stratum(layout: Layout) -> Json:
@@ -104,15 +100,13 @@ def _stratum(layout: Layout) -> Json:
     return {stratum: layout.dealt[stratum]} if stratum else {}
 
 
-def _baselines(
-    known: dict[str, list[str]], given: Sequence[str], shortened: dict[str, str]
-) -> dict[str, str]:
+def _baselines(layout: Layout, known: dict[str, list[str]], given: Sequence[str]) -> dict[str, str]:
     """The baseline of each factor. Each that is given is LEVEL, or FACTOR=LEVEL."""
     baselines = {factor: levels[0] for factor, levels in known.items()}
     for text in given:
         named, _, rest = text.partition("=")
         label = label_of(rest if named in known else text)
-        level = shortened.get(label, label)
+        level = layout.design.shortened.get(label, label)
         if not (found := {f: level for f in ([named] if named in known else known) if level in known[f]}):
             each = "; ".join(f"{factor} has {some(levels, 12)}" for factor, levels in known.items())
             raise InputError(f"`{text}` is no level. {each or 'There is no factor'}.", "--baseline")
@@ -208,26 +202,18 @@ def analyse_into(out: Path, reading: Reading, options: Options) -> Findings:
         unstored=dict(reading.unstored),
         errors=dict(collector.errors.most_common(3)),
     )
-    texts: Texts = {}
-
-    def kept_texts(numbers: Collection[int]) -> Texts:
-        texts.update(collector.texts_of(numbers))
-        return texts
-
-    found = findings_of(layout, about, parse_yaml(text, plan_name), kept_texts)
+    found = findings_of(layout, about, parse_yaml(text, plan_name), collector.texts_of)
     outputs = Outputs(out)
     if import_folder.is_import(out) and not _is_of_same_data(import_folder.read_about(out), about):
-        way_out = "Name a new folder, or delete that one."
-        raise InputError(
-            f"--out {out} holds the analysis of other data, and nothing was changed.", "", way_out
-        )
+        cause = f"--out {out} holds the analysis of other data, and nothing was changed."
+        raise InputError(cause, way_out="Name a new folder, or delete that one.")
     if not options.plan and outputs.is_edited(import_folder.PLAN):
         edited = out / import_folder.PLAN
         way_out = f"To use them, add --plan {edited}. For the default plan, name a new folder."
         raise InputError(f"{edited} has your edits, and nothing was changed.", way_out=way_out)
     described = json.dumps(asdict(about), indent=1) + "\n"
     outputs.write({import_folder.ABOUT: described, import_folder.ROWS: rows.getvalue()})
-    outputs.write({import_folder.TEXTS: json.dumps(texts)})
+    outputs.write({import_folder.TEXTS: json.dumps(collector.texts)})
     outputs.write_copy(import_folder.PLAN, text)
     write_results(out, "", as_stored(found.results))
     write_report(out, found, layout.tables, NO_TRANSCRIPTS, None)

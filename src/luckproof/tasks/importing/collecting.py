@@ -129,6 +129,7 @@ class Collector:
         self.wanted = dict.fromkeys([*as_text, *(self.given.columns if self.given else ())], False) | measured
         self.long_levels: dict[str, dict[str, str]] = {factor: {} for factor in self.roles.factors}
         self.errors = Counter[str]()
+        self.texts: Texts = {}
         # Each of these has an entry for every row that counts.
         self.names: dict[str, list[str]] = {column: [] for column in (*named, *watched)}
         self.worlds, self.statuses, self.sources = list[str](), list[str](), list[str]()
@@ -311,11 +312,9 @@ class Collector:
             return {}
         half = min(_LONGEST_TEXT, _ALL_TEXTS // len(stored_rows) // len(columns)) // 2
         numbers = {int(self.kept_ordinals[number]): number for number in stored_rows}
-        return {
-            str(numbers[ordinal]): {
-                column: text if len(text) <= 2 * half else f"{text[:half]}\n[…]\n{text[-half:]}"
-                for column in columns
-                if (text := text_of(cells.get(column)))
-            }
-            for ordinal, cells in self._cells_at(numbers, columns)
-        }
+        for ordinal, cells in self._cells_at(numbers, columns):
+            kept = self.texts[str(numbers[ordinal])] = {}
+            for column in columns:
+                if text := text_of(cells.get(column)):
+                    kept[column] = text if len(text) <= 2 * half else f"{text[:half]}\n[…]\n{text[-half:]}"
+        return self.texts

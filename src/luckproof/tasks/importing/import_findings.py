@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from luckproof.analysis.estimator_versions import ESTIMATOR
 from luckproof.analysis.fit import analyse
-from luckproof.analysis.plan.loading import read_plan
 from luckproof.analysis.plan.terms import Cell, Contrast, Plan, Validation
 from luckproof.analysis.results import Member, Results
 from luckproof.errors import InputError, RecordError
@@ -46,9 +45,7 @@ def findings_of(layout: Layout, about: About, document: Document, texts_of: Text
     estimator = ESTIMATOR.at(about.methods)
     # An import has no calls, fallbacks or simulated agents, so its methods say nothing of those.
     wording = estimator.wording._replace(resent="", fallbacks="", simulated="")
-    estimator = replace(estimator, counts_resent_calls=False, wording=wording)
-    levels = {**layout.levels, **layout.dealt, "endpoint": layout.endpoints}
-    plan = read_plan(document, layout.columns, levels, layout.declared, estimator)
+    plan = layout.read_plan(document, replace(estimator, counts_resent_calls=False, wording=wording))
     labelling = _labelling(layout, about, plan)
     if labelling:
         if plan.weighs_worlds_equally:
@@ -122,7 +119,7 @@ def _described(layout: Layout, source: str) -> Iterator[str]:
     design = layout.design
     yield f"{counted(len(layout.rows), 'row')} were read from {source}."
     yield f"They have {counted(len(layout.ids), 'item')}, named by {' and '.join(design.world)}."
-    for factor, levels in (layout.levels | layout.dealt).items():
+    for factor, levels in layout.levels.items():
         yield f"The factor {factor} has {some(levels, 12)}."
     for name, measure in design.measures.items():
         yield f"The measure {name} is `{measure['value']}`."

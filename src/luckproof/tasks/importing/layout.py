@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from luckproof.analysis.plan.terms import Cell
+from luckproof.analysis.estimator import Estimator
+from luckproof.analysis.plan.loading import read_plan
+from luckproof.analysis.plan.terms import Cell, Plan
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Column, Json
 from luckproof.protocol.protocols import POOLED
+from luckproof.protocol.yaml_text import Document
 from luckproof.report.numbers import counted
 from luckproof.tasks.importing import import_folder
 from luckproof.tasks.importing.source import some
@@ -52,13 +55,13 @@ class Layout:
             names, self.endpoint_at = _coded(rows[import_folder.ENDPOINT])
             self.endpoints = [f"{name}_" if name == POOLED else name for name in names]
         coded = {factor: _coded(rows[factor]) for factor in self.factors}
-        self.levels = {factor: names for factor, (names, _) in coded.items()}
+        self.levels = {factor: names for factor, (names, _) in coded.items()} | self.dealt
         places = np.array([np.zeros(len(rows), dtype=int), *(codes for _, codes in coded.values())])
         found, self.cell_at = np.unique(places, axis=1, return_inverse=True)
         self.cell_at = self.cell_at.ravel()
         self._require_size(found.shape[1])
         self.cells: list[Cell] = [
-            tuple(names[at] for names, at in zip(self.levels.values(), cell[1:], strict=True))
+            tuple(self.levels[factor][at] for factor, at in zip(self.factors, cell[1:], strict=True))
             for cell in found.T
         ]
         self._counts = self.summed(np.ones(len(rows))).astype(np.int32)
@@ -68,31 +71,22 @@ class Layout:
         self.first_of = self._clusters() if design.cluster else {}
         self.tables = {WORLDS: Rows(self._world_rows), TABLE: Rows(self._rows)}
 
-    @property
-    def columns(self) -> dict[str, list[Column]]:
-        def named(*names: str) -> list[Column]:
-            return [Column(name, "string", "") for name in names]
-
-        measures = [Column(name, "number", "") for name in self.design.measures]
-        return {
-            WORLDS: named("world", *self._of_worlds),
-            TABLE: [*named("endpoint", "world", "status", *self.factors), *measures],
-        }
-
-    @property
-    def declared(self) -> Json:
-        """As `Design.declared`."""
+    def read_plan(self, document: Document, estimator: Estimator) -> Plan:
+        """The plan of these rows, read as that of a study which had declared them."""
+        measures = self.design.measures
+        names = {WORLDS: ["world", *self._of_worlds], TABLE: ["endpoint", "world", "status", *self.factors]}
+        columns = {table: [Column(name, "string", "") for name in names[table]] for table in names}
+        columns[TABLE] += [Column(name, "number", "") for name in measures]
         shared = {"table": TABLE, "dealt": self.dealt, "samples": int(self._counts.max())}
         shared["cells"] = [dict(zip(self.factors, cell, strict=True)) for cell in self.cells]
-        return {
+        declared = {
             "endpoints": self.endpoints,
             "subgroups": WORLDS,
-            "measures": {
-                name: measure | shared | {"column": name} for name, measure in self.design.measures.items()
-            },
+            "measures": {name: measure | shared | {"column": name} for name, measure in measures.items()},
             "clusters": lambda table: self.first_of,
             "phrases": {"world": f"one item, named by {' and '.join(self.design.world)}"},
         }
+        return read_plan(document, columns, self.levels | {"endpoint": self.endpoints}, declared, estimator)
 
     def worlds_of(self, endpoint: str) -> np.ndarray:
         return np.flatnonzero(self._counts[self.endpoints.index(endpoint)].any(axis=1))
@@ -116,23 +110,21 @@ class Layout:
         here, there = (self._counts[..., self.cells.index(cell)] > 0 for cell in (one, other))
         return bool((here & there).any())
 
-    def doubts(self) -> list[str]:
-        doubts = []
+    def doubts(self) -> Iterator[str]:
         if len(worlds := np.unique(self._absent[:, 1])):
             cells, counts = np.unique(self._absent[:, 2], return_counts=True)
             each = [f"{n:,} in {'/'.join(self.cells[cell])}" for cell, n in zip(cells, counts, strict=True)]
-            doubts.append(
+            yield (
                 f"Only some conditions have {counted(len(worlds), 'item')} "
                 f"({some([self.ids[world] for world in worlds])}). The results that are absent count as "
                 f"missing: {some(each)}."
             )
         fewest, most = self._counts[self._counts > 0].min(), self._counts.max()
         if fewest < most:
-            doubts.append(
+            yield (
                 f"An item has from {fewest:,} to {most:,} rows in one condition. They are averaged as "
                 "repeats, which is right only if no other column tells them apart."
             )
-        return doubts
 
     def _rows(self) -> Iterator[Json]:
         measures = list(self.design.measures)

@@ -157,7 +157,7 @@ def deposit(
             archive = Path(scratch) / "archive.zip"
             write_zip(archive, archived(path) if bundled else contents)
         files = {
-            f"{run.manifests[0].fields['protocol']}-{kind}.zip": archive,
+            f"{run.name}-{kind}.zip": archive,
             "registration.md": run.manifests[0].folder / "registration.md",
         }
         note, metadata = path.with_name(f"{kind}.deposit.json"), _metadata(run, bundled)

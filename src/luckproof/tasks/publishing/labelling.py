@@ -24,7 +24,6 @@ from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.settings import load_settings
 from luckproof.records.bundle import open_record
 from luckproof.records.label_files import Sheet, add_sheet, read_sheets
-from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import RunJournals
 from luckproof.records.tables import csv_text
 from luckproof.tasks.importing.source import some
@@ -221,7 +220,7 @@ def take_sheet(
 def _finished(folder: Path) -> tuple[Run, Analysis, list[Validation]]:
     """The run, its analysis, and what its plan says of labels, as registered and as amended."""
     run = open_run(folder)
-    if not (is_sealed(run.folder, run.manifests) and (folder / "estimates.csv").exists()):
+    if not (run.is_sealed and (folder / "estimates.csv").exists()):
         way_out = "Its seal chooses the calls to label, so run it to its end first."
         raise InputError(f"{folder} is not finished.", way_out=way_out)
     analysis = results.stored_analysis(run, RunJournals(folder), results.read_tables(run))

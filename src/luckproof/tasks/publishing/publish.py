@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from luckproof.errors import UnfinishedError
-from luckproof.pipeline.describing.run_facts import amendments_of
+from luckproof.pipeline.amending.differences import amendments_of
 from luckproof.pipeline.experiment import CONFIRMATORY, frozen_experiment, frozen_protocol
 from luckproof.pipeline.results import write_page
 from luckproof.pipeline.runs.record_files import REPORT, registration_paths, result_tables, run_paths
@@ -27,7 +27,7 @@ from luckproof.records.outputs import Outputs
 from luckproof.records.registration.gate import standing
 from luckproof.records.registration.manifest import is_frozen
 from luckproof.records.registration.proofs import proof_path
-from luckproof.records.registration.seal import is_sealed, read_seal, seal, seal_path
+from luckproof.records.registration.seal import read_seal, seal, seal_path
 from luckproof.records.registration.stamping import try_upgrades
 from luckproof.records.run_journals import RunJournals
 from luckproof.report.changes import amendment_sentence
@@ -93,7 +93,7 @@ def _finished_run(root: Path, name: str) -> Run:
     if not is_frozen(folder):
         raise _unfinished(name, "has not started")
     run = open_run(folder)
-    if not is_sealed(folder, run.manifests):
+    if not run.is_sealed:
         raise _unfinished(name, "is not finished")
     return run
 
