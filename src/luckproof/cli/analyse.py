@@ -2,46 +2,29 @@
 
 import argparse
 
-from luckproof.cli import user_path
+from luckproof.cli import Command
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def repeatable(flag: str, metavar: str, meaning: str) -> None:
-        parser.add_argument(
-            flag, action="append", default=[], metavar=metavar, help=f"{meaning}; can be repeated"
-        )
-
-    parser.add_argument(
-        "paths",
-        nargs="+",
-        type=user_path,
-        metavar="RESULTS",
-        help="tables, or the results of Inspect, promptfoo or lm-evaluation-harness",
-    )
-    parser.add_argument("--out", type=user_path, required=True, metavar="DIR", help="the folder to write")
-    repeatable("--world", "COLUMN", "what names an item")
-    repeatable("--factor", "COLUMN", "what is compared")
-    repeatable("--measure", "COLUMN", 'the result: a column, or an expression such as "reply|words"')
-    repeatable("--baseline", "LEVEL", "what the other levels are compared with (default: the first)")
-    repeatable("--where", "EXPRESSION", "keep only the rows that meet it, such as \"status == 'ok'\"")
-    repeatable("--accept", "NAME", "go on though this setting or column differs too")
-    parser.add_argument("--wide", action="store_true", help="compare the columns given as --measure")
-    parser.add_argument(
-        "--count-errors",
-        action="store_true",
-        help="count a row with an error as it was scored, not as missing",
-    )
-    parser.add_argument(
-        "--endpoint", metavar="COLUMN", help="the model, where several answered the same items"
-    )
-    parser.add_argument("--cluster", metavar="COLUMN", help="what groups items that belong together")
-    parser.add_argument(
-        "--plan", type=user_path, metavar="FILE", help="an analysis plan, in place of the default"
-    )
-    parser.add_argument(
-        "--labels", type=user_path, metavar="FILE", help="labels that correct the first measure"
-    )
-    parser.add_argument("--model-labels", action="store_true", help="those labels are a model's")
+def add_arguments(parser: Command) -> None:
+    kinds = "tables, or the results of Inspect, promptfoo or lm-evaluation-harness"
+    parser.path("paths", "RESULTS", kinds, nargs="+")
+    parser.path("--out", "DIR", "the folder to write", required=True)
+    for flag, metavar, meaning in (
+        ("--world", "COLUMN", "what names an item"),
+        ("--factor", "COLUMN", "what is compared"),
+        ("--measure", "COLUMN", 'the result: a column, or an expression such as "reply|words"'),
+        ("--baseline", "LEVEL", "what the other levels are compared with (default: the first)"),
+        ("--where", "EXPRESSION", "keep only the rows that meet it, such as \"status == 'ok'\""),
+        ("--accept", "NAME", "go on though this setting or column differs too"),
+    ):
+        parser.repeatable(flag, metavar, f"{meaning}; can be repeated")
+    parser.flag("--wide", "compare the columns given as --measure")
+    parser.flag("--count-errors", "count a row with an error as it was scored, not as missing")
+    parser.value("--endpoint", "COLUMN", "the model, where several answered the same items")
+    parser.value("--cluster", "COLUMN", "what groups items that belong together")
+    parser.path("--plan", "FILE", "an analysis plan, in place of the default")
+    parser.path("--labels", "FILE", "labels that correct the first measure")
+    parser.flag("--model-labels", "those labels are a model's")
 
 
 def run(arguments: argparse.Namespace) -> int:
