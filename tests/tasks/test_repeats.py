@@ -16,12 +16,11 @@ import luckproof
 from luckproof.cli import main
 from luckproof.designs.echo.items import items_text, read_items
 from luckproof.tasks.repeats import probes, trace_file
-from luckproof.tasks.repeats.conversation import Conversation
 from luckproof.tasks.repeats.failure_signs import echoes, judge, looks_temporary
 from luckproof.tasks.repeats.pairing import Rules
 from luckproof.tasks.repeats.probes import CONTEXT_CHARACTERS
 from luckproof.tasks.repeats.recognising import Recogniser
-from luckproof.tasks.repeats.totals import Summary
+from luckproof.tasks.repeats.totals import Conversation, Summary
 from luckproof.tasks.repeats.transcript import Arguments, Place, Result
 
 ROOT = Path(__file__).parents[2]
@@ -88,7 +87,7 @@ def totals(messages, found_probes=None):
     summary = Summary()
     for piece in Recogniser().read(messages):
         counted = Conversation(Place("t", 1, 1), Rules(), summary, found_probes)
-        counted.add(piece.transcript)
+        counted.add(piece)
         counted.close()
     return Counter(summary.as_json()["total"])
 
@@ -287,13 +286,13 @@ SUCCESSES = [
 
 @pytest.mark.parametrize("text", FAILURES + SUCCESSES)
 def test_the_guess_at_failure(text):
-    assert judge(Result("", "", text, None), None).failed == (text in FAILURES)
+    assert judge(Result("", "", text, None), None).outcome == ("failed" if text in FAILURES else "succeeded")
 
 
 def test_a_flag_outranks_the_guess_and_a_pattern_replaces_it():
     cases = [(ERROR, False), (FINE, True), (ERROR, None), ("nope", None), ("nope", False)]
     for pattern, expected in ((None, [0, 1, 1, 0, 0]), (re.compile("^nope"), [0, 1, 0, 1, 1])):
-        assert [judge(Result("", "", *case), pattern).failed for case in cases] == expected
+        assert [judge(Result("", "", *case), pattern).outcome == "failed" for case in cases] == expected
 
 
 def test_the_report_says_how_failure_was_judged(repeats):

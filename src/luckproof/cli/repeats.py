@@ -90,7 +90,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from luckproof.cli.repeats_text import report
-    from luckproof.tasks.repeats.counting import bad_lines_text, count_repeats
+    from luckproof.tasks.repeats.counting import bad_lines_error, count_repeats
     from luckproof.tasks.repeats.pairing import Rules
     from luckproof.tasks.repeats.totals import Threshold
 
@@ -104,18 +104,14 @@ def run(arguments: argparse.Namespace) -> int:
             print(json.dumps({"error": str(error)}))
         raise
     result["thresholds"] = [threshold.check(result) for threshold in thresholds]
-    _show(json.dumps(result, indent=2) if arguments.json else report(result))
-    if result["bad_lines"]["count"]:
-        unwritten = "\nNo items were written. Mend or remove those lines first." if arguments.items else ""
-        raise InputError(bad_lines_text(result["bad_lines"]) + unwritten)
-    return 0 if all(threshold["passed"] for threshold in result["thresholds"]) else 1
-
-
-def _show(text: str) -> None:
     try:
-        print(text, flush=True)
+        print(json.dumps(result, indent=2) if arguments.json else report(result), flush=True)
     except BrokenPipeError:  # The thresholds still decide the exit code.
         discard_output()
+    if result["bad_lines"]["count"]:
+        unwritten = "No items were written. Mend or remove those lines first." if arguments.items else ""
+        raise bad_lines_error(result["bad_lines"], unwritten)
+    return 0 if all(threshold["passed"] for threshold in result["thresholds"]) else 1
 
 
 def _pattern(text: str | None) -> re.Pattern[str] | None:
@@ -124,7 +120,9 @@ def _pattern(text: str | None) -> re.Pattern[str] | None:
     try:
         pattern = re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
-        raise InputError(f"--error-pattern: not a regular expression ({error}).") from None
+        raise InputError(f"not a regular expression ({error}).", "--error-pattern") from None
     if pattern.search("") and pattern.search("x"):
-        raise InputError("--error-pattern: it would match every result. Give one such as '^FAILED|denied'.")
+        raise InputError(
+            "it would match every result.", "--error-pattern", "Give one such as '^FAILED|denied'."
+        )
     return pattern

@@ -14,23 +14,9 @@ _KINDS = {
     "succeeded": "succeeded",
     "unanswered": "had no result, or were declined",
 }
-_COLUMNS = {
-    "calls": "calls",
-    "failed": "failed",
-    "echoes": "echoes",
-    "repeats": "repeats",
-    "exact": "exact_repeats",
-    "blind": "repeats_blind",
-    "loops": "loops",
-}
-_FILE_COLUMNS = {
-    "calls": "calls",
-    "failed": "failed",
-    "by text": "judged_by_text",
-    "repeats": "repeats",
-    "blind": "repeats_blind",
-    "loops": "loops",
-}
+_COLUMNS = ("calls", "failed", "echoes", "repeats", "exact", "blind", "loops")
+_FILE_COLUMNS = ("calls", "failed", "by text", "repeats", "blind", "loops")
+_COUNT_UNDER = {"exact": "exact_repeats", "blind": "repeats_blind", "by text": "judged_by_text"}
 
 
 def report(result: Json) -> str:
@@ -57,9 +43,9 @@ def _opening(result: Json) -> Iterator[str]:
 
 
 def _files(result: Json) -> Iterator[str]:
-    rows = [("file", "format", *_FILE_COLUMNS, "")]
+    rows: list[Sequence[str]] = [("file", "format", *_FILE_COLUMNS, "")]
     for file in result["files"]:
-        counts = [f"{file['total'][key]:,}" if file["formats"] else "" for key in _FILE_COLUMNS.values()]
+        counts = _cells(file["total"], _FILE_COLUMNS) if file["formats"] else [""] * len(_FILE_COLUMNS)
         remark = counted(file["bad_lines"], "bad line") if file["bad_lines"] else ""
         if file["skipped"]:
             remark = "skipped: no known format"
@@ -68,30 +54,28 @@ def _files(result: Json) -> Iterator[str]:
         yield from _aligned(rows, left=(0, 1, len(rows[0]) - 1))
 
 
-def _failed(result: Json) -> tuple[str, ...]:
-    total, among = result["total"], "calls with a result"
-    if total["judged_by_text"] and not result["error_pattern"]:
-        among += f" ({total['failed_by_text']:,} guessed from text; there may be more)"
-    return _share("Failed calls", total["failed"], total["results"], among)
+def _cells(counts: Json, headings: Sequence[str]) -> list[str]:
+    return [f"{counts[_COUNT_UNDER.get(heading, heading)]:,}" for heading in headings]
 
 
 def _counts(result: Json) -> Iterator[str]:
     total, conversations = result["total"], result["conversations"]
-    answered = (total["results"], "calls with a result")
+    guessed = ""
+    if total["judged_by_text"] and not result["error_pattern"]:
+        guessed = f" ({total['failed_by_text']:,} guessed from text; there may be more)"
     later = (total["calls_after_failure"], "calls made after a failure")
-    rows = [
-        _failed(result),
-        *([_share("Declined by the user", total["declined"], *answered)] if total["declined"] else []),
+    with_failure = (conversations["with_failure"], "with a failure")
+    rows = [_share("Failed calls", total["failed"], total["results"], f"calls with a result{guessed}")]
+    if total["declined"]:
+        rows.append(
+            _share("Declined by the user", total["declined"], total["results"], "calls with a result")
+        )
+    rows += [
         _share("Errors that echo arguments", total["echoes"], total["failed"], "failed calls"),
         _share("Exact repeats", total["exact_repeats"], *later),
         _share("Repeats, once normalised", total["repeats"], *later),
         *(("", f"{n:,}", "", text) for kind, text in _KINDS.items() if (n := total[f"repeats_{kind}"])),
-        _share(
-            "Conversations with a loop",
-            conversations["with_loop"],
-            conversations["with_failure"],
-            "with a failure",
-        ),
+        _share("Conversations with a loop", conversations["with_loop"], *with_failure),
     ]
     yield from _aligned(rows, left=(0, 3))
 
@@ -103,7 +87,7 @@ def _share(name: str, count: int, among: int, what: str) -> tuple[str, ...]:
 def _tools(result: Json) -> Iterator[str]:
     tools = list(result["tools"].items())
     rows = [
-        (_printable(tool[:_TOOL_CHARACTERS]), *(f"{counts[key]:,}" for key in _COLUMNS.values()))
+        (_printable(tool[:_TOOL_CHARACTERS]), *_cells(counts, _COLUMNS))
         for tool, counts in tools[:_MOST_TOOLS]
     ]
     yield from _aligned([("tool", *_COLUMNS), *rows], left=(0,))

@@ -9,15 +9,14 @@ from pathlib import Path
 
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
-from luckproof.tasks.repeats.conversation import Conversation
 from luckproof.tasks.repeats.formats import NAMES, interchange
 from luckproof.tasks.repeats.formats.adapter import UnknownFormatError
 from luckproof.tasks.repeats.pairing import Rules, names_tool
 from luckproof.tasks.repeats.probes import ItemFile
 from luckproof.tasks.repeats.recognising import Piece, Recogniser
-from luckproof.tasks.repeats.totals import COUNTS, Recent, Summary
+from luckproof.tasks.repeats.totals import COUNTS, Conversation, Summary
 from luckproof.tasks.repeats.trace_file import WHOLE_FILE, Entry, read_entries
-from luckproof.tasks.repeats.transcript import Call, Place, Result
+from luckproof.tasks.repeats.transcript import Place
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval")
 _EVENT_FILE = re.compile(r"(?:event-)?([0-9]+)(?:-[\w-]+)?\.json")
@@ -32,6 +31,7 @@ _PLAIN_FORM = (
     f"{interchange.EXAMPLE}"
 )
 _KNOWN_FORMATS = f"The formats that are read: {', '.join(NAMES)}. {_PLAIN_FORM}"
+_UNKNOWN_FILE = f"it is in no known format. {_KNOWN_FORMATS}"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
         sources = list(_in_folder(path)) if os.path.isdir(path) else [Source(path, is_named=True)]  # noqa: PTH112
         if not sources:
             raise InputError(
-                f"{path}: no file in this folder ends in {', '.join(SUFFIXES)}, with or without .gz."
+                f"no file in this folder ends in {', '.join(SUFFIXES)}, with or without .gz.", str(path)
             )
         for source in sources:
             real = os.path.realpath(source.path)
@@ -82,7 +82,7 @@ def _in_folder(top: Path) -> Iterator[Source]:
 
 
 def _refuse(error: OSError) -> None:
-    raise InputError(f"{error.filename}: cannot be read ({error.strerror}).")
+    raise InputError(f"cannot be read ({error.strerror}).", str(error.filename))
 
 
 def count_repeats(paths: Sequence[Path], rules: Rules, items_path: Path | None) -> Json:
@@ -102,29 +102,29 @@ def count_repeats(paths: Sequence[Path], rules: Rules, items_path: Path | None) 
         "items": None,
     }
     if not result["total"]["results"]:
-        raise InputError(_nothing_counted(paths, result))
+        raise _nothing_counted(paths, result)
     if items and not count.bad.count:
         result["items"] = items.write()
     return result
 
 
-def _nothing_counted(paths: Sequence[Path], result: Json) -> str:
+def _nothing_counted(paths: Sequence[Path], result: Json) -> InputError:
     """Zero repeats among no results would pass for good news."""
-    bad = bad_lines_text(result["bad_lines"])
-    if not bad:
-        return f"{paths[0]}{' and the others' if paths[1:] else ''}: {_why_nothing(result)}"
-    was_opened = any(one["line"] != WHOLE_FILE for one in result["bad_lines"]["first"])
-    return f"{bad}\n{_KNOWN_FORMATS}" if was_opened and _KNOWN_FORMATS not in bad else bad
-
-
-def _why_nothing(result: Json) -> str:
+    if bad := result["bad_lines"]["first"]:
+        was_opened = any(one["line"] != WHOLE_FILE for one in bad)
+        needs_formats = was_opened and not any(one["cause"] == _UNKNOWN_FILE for one in bad)
+        return bad_lines_error(result["bad_lines"], _KNOWN_FORMATS if needs_formats else "")
+    cause, way_out = "it is empty, or holds no conversation with a tool call.", _KNOWN_FORMATS
     if result["total"]["calls"]:
-        return f"no result was found for any of its tool calls, so no failure can be seen. {_PLAIN_FORM}"
-    if any(file["formats"] for file in result["files"]):
-        return f"it holds no tool calls. Those written as plain text may not be read. {_KNOWN_FORMATS}"
-    if any(file["skipped"] for file in result["files"]):
-        return f"none of its files is in a known format. {_KNOWN_FORMATS}"
-    return f"it is empty, or holds no conversation with a tool call. {_KNOWN_FORMATS}"
+        cause, way_out = (
+            "no result was found for any of its tool calls, so no failure can be seen.",
+            _PLAIN_FORM,
+        )
+    elif any(file["formats"] for file in result["files"]):
+        cause = "it holds no tool calls. Those written as plain text may not be read."
+    elif any(file["skipped"] for file in result["files"]):
+        cause = "none of its files is in a known format."
+    return InputError(cause, f"{paths[0]}{' and the others' if paths[1:] else ''}", way_out)
 
 
 def _results_lost(counts: Counter[str]) -> str | None:
@@ -155,23 +155,24 @@ class _BadLines:
         self.first = (self.first + other.first)[:_NAMED]
 
 
-def bad_lines_text(bad: Json) -> str:
+def bad_lines_error(bad: Json, last_line: str) -> InputError:
     lines = [
         f"{one['file']}{'' if one['line'] == WHOLE_FILE else ':' + str(one['line'])}: {one['cause']}"
         for one in bad["first"]
     ]
     if unnamed := bad["count"] - len(lines):
         lines.append(f"... and {unnamed:,} more that cannot be read.")
-    return "\n".join(lines)
+    return InputError("\n".join([*lines, last_line] if last_line else lines))
 
 
 class _Count:
+    """Reads file after file, and hands each piece to its conversation."""
+
     def __init__(self, rules: Rules, items: ItemFile | None) -> None:
         self.summary, self.bad = Summary(), _BadLines()
         self._rules, self._items = rules, items
         self._number = 0
-        self._open: dict[str, Conversation] = {}
-        self._records = Recent()
+        self._open: dict[str | None, Conversation] = {}
 
     def read(self, source: Source) -> Json:
         """Adds a file to the sums, and gives its own."""
@@ -194,13 +195,12 @@ class _Count:
             for piece in pieces:
                 formats[piece.format] = None
                 self._add(piece, file, entry.line)
-        while self._open:
-            self._close_oldest()
+        self._close_all_but(0)
 
         is_unknown = bool(unread.count) and not (formats or damaged.count or recogniser.is_log)
         bad = damaged if recogniser.is_log or is_unknown else unread
         if is_unknown and source.is_named:
-            bad.add(file, WHOLE_FILE, f"it is in no known format. {_KNOWN_FORMATS}")
+            bad.add(file, WHOLE_FILE, _UNKNOWN_FILE)
         counts = self.summary.files[file]
         if cause := _results_lost(counts):
             bad.add(file, WHOLE_FILE, cause)
@@ -215,31 +215,18 @@ class _Count:
         }
 
     def _add(self, piece: Piece, file: str, line: int) -> None:
-        conversation = None if piece.thread is None else self._open.pop(piece.thread, None)
+        conversation = self._open.pop(piece.thread, None)
         if conversation is None:
             self._number += 1
-            conversation = Conversation(
-                Place(file, line, self._number), self._rules, self.summary, self._items
-            )
-        if not self._is_copy(piece, conversation.place):
-            conversation.add(piece.transcript)
+            place = Place(file, line, self._number)
+            conversation = Conversation(place, self._rules, self.summary, self._items)
+        conversation.add(piece)
         if piece.thread is None:
             conversation.close()
-            return
-        self._open[piece.thread] = conversation
-        if len(self._open) > MOST_OPEN:
-            self._close_oldest()
+        else:
+            self._open[piece.thread] = conversation
+            self._close_all_but(MOST_OPEN)
 
-    def _close_oldest(self) -> None:
-        self._open.pop(next(iter(self._open))).close()
-
-    def _is_copy(self, piece: Piece, place: Place) -> bool:
-        events = [event for event in piece.transcript.events if isinstance(event, Call | Result)]
-        if not (piece.identity and events):
-            return False
-        key = hash((piece.identity, *((event.id, event.text) for event in events)))
-        is_copy = key in self._records
-        self._records.add(key)
-        if is_copy:
-            self.summary.note(place, "copies", sum(isinstance(event, Call) for event in events))
-        return is_copy
+    def _close_all_but(self, newest: int) -> None:
+        while len(self._open) > newest:
+            self._open.pop(next(iter(self._open))).close()

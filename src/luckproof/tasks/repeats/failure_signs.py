@@ -1,8 +1,7 @@
 """What a result's text says: that the call failed, that the fault may pass, or the call's own arguments."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from luckproof.designs.echo.failure_text import without_call
 from luckproof.tasks.repeats.formats.adapter import inside, json_in
@@ -78,31 +77,32 @@ _FAILED_STATES = ("error", "failed", "failure", "fail")
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 
 
-@dataclass(frozen=True)
-class Verdict:
-    failed: bool
-    by_text: bool
-    doubtful: bool = False
-    """Taken for a success by its text, though that mentions an error."""
-    contradicted: bool = False
-    """Marked as a success, though its text reads as an error."""
-    declined: bool = False
-    """The user did not let it run, or stopped it. That is neither a failure nor a success."""
+Outcome = Literal["succeeded", "failed", "declined", "unanswered"]
+"""A call is declined if the user did not let it run, or stopped it."""
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    by_text: bool = False
+    note: Literal["doubtful", "contradicted"] | None = None
+    """The report's note on a success whose text speaks against it."""
 
 
 def judge(result: Result, pattern: re.Pattern[str] | None) -> Verdict:
     text = result.text.strip()
     if result.declined or (result.flag is not False and _DECLINED.match(text[:_EACH_END])):
-        return Verdict(False, by_text=False, declined=True)
-    # The user's pattern overrules `is_error: false`, which some harnesses write on every result.
-    if result.flag or (result.flag is not None and pattern is None):
-        contradicted = not result.flag and bool(_exit_code(text) or _reads_as_error(text))
-        return Verdict(result.flag, by_text=False, contradicted=contradicted)
+        return Verdict("declined")
+    if result.flag:
+        return Verdict("failed")
     code = _exit_code(text)
-    if code or (code is not None and pattern is None):
-        return Verdict(code != 0, by_text=False)
-    failed = bool(pattern.search(result.text)) if pattern else _reads_as_error(text)
-    return Verdict(failed, True, doubtful=not failed and bool(_MENTIONS_ERROR.search(_ends(result.text))))
+    # The user's pattern overrules `is_error: false`, which some harnesses write on every result.
+    if result.flag is False and pattern is None:
+        return Verdict("succeeded", note="contradicted" if code or _reads_as_error(text) else None)
+    if code or (code == 0 and pattern is None):
+        return Verdict("failed" if code else "succeeded")
+    if pattern.search(result.text) if pattern else _reads_as_error(text):
+        return Verdict("failed", by_text=True)
+    return Verdict("succeeded", True, "doubtful" if _MENTIONS_ERROR.search(_ends(result.text)) else None)
 
 
 def looks_temporary(error: str, arguments: Arguments) -> bool:

@@ -1,16 +1,17 @@
 """Pair each call with its result, and find the calls that repeat one whose failure had been seen."""
 
 import re
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from luckproof.tasks.repeats.failure_signs import Verdict, judge, looks_temporary
 from luckproof.tasks.repeats.transcript import Call, Event, Flag, Result, Skipped
 
 LOOP_FAILURES = 3
+_NO_RESULT = Verdict("unanswered")
 Kind = Literal["blind", "after_temporary", "after_change", "succeeded", "unanswered"]
 Signature = tuple[str, str]
 
@@ -34,6 +35,8 @@ _ID_OR_TIME = re.compile(
 
 @dataclass(eq=False)
 class Attempt:
+    """A call, with what came of it and how it stands to the calls before it."""
+
     call: Call
     number: int
     """Among the conversation's calls, from 1."""
@@ -48,7 +51,7 @@ class Attempt:
     flag: bool | None = None
     answer: str = ""
     """Kept only of a failure."""
-    verdict: Verdict | None = None
+    verdict: Verdict = _NO_RESULT
     repeats: "Attempt | None" = None
     """The latest failure of the same call that had been seen."""
     exact: bool = False
@@ -64,16 +67,16 @@ class Attempt:
     """How often this call has had that very result, with no sure change between. Each may be a failure."""
 
     @property
-    def failed(self) -> bool:
-        return self.verdict is not None and self.verdict.failed
+    def answered(self) -> bool:
+        return self.verdict.outcome != "unanswered"
 
     @property
-    def declined(self) -> bool:
-        return self.verdict is not None and self.verdict.declined
+    def failed(self) -> bool:
+        return self.verdict.outcome == "failed"
 
     @property
     def succeeded(self) -> bool:
-        return self.verdict is not None and not (self.failed or self.declined)
+        return self.verdict.outcome == "succeeded"
 
     @cached_property
     def temporary(self) -> bool:
@@ -83,20 +86,18 @@ class Attempt:
     def signature(self) -> Signature:
         return self.call.tool, self.call.arguments.normalised
 
-    @property
-    def in_loop(self) -> bool:
-        return self.failures_in_a_row >= LOOP_FAILURES
-
 
 @dataclass(frozen=True)
 class Rules:
     pattern: re.Pattern[str] | None = None
     inert_tools: tuple[str, ...] = ()
-    """The user's own, besides the usual ones."""
+    """The user's own tools that change nothing, besides the usual ones."""
 
-    def is_inert(self, tool: str) -> bool:
-        """Whether it changes nothing, so that its success is no reason to try a failed call again."""
-        return any(names_tool(name, tool) for name in self.inert_tools) or _bare(tool) in INERT_TOOLS
+    def is_a_change(self, attempt: Attempt) -> bool:
+        """Whether it gives a reason to try a failed call again. To decline one is the user's way to speak."""
+        tool = attempt.call.tool
+        is_inert = _bare(tool) in INERT_TOOLS or any(names_tool(name, tool) for name in self.inert_tools)
+        return attempt.verdict.outcome == "declined" or (attempt.succeeded and not is_inert)
 
 
 def names_tool(name: str, tool: str) -> bool:
@@ -106,6 +107,19 @@ def names_tool(name: str, tool: str) -> bool:
 def _bare(tool: str) -> str:
     """Harnesses put an MCP server's name before its tools' names."""
     return tool.lower().rpartition("__")[2]
+
+
+class Recent(OrderedDict[int, Any]):
+    """The latest entries, by a hash, so that a longer file takes no more memory."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def add(self, key: int, value: Any = None) -> None:
+        self[key] = value
+        self.move_to_end(key)
+        if len(self) > self._most:
+            self.popitem(last=False)
 
 
 class _Guess(NamedTuple):
@@ -124,7 +138,7 @@ class Pairing:
         self._unsettled: deque[Attempt] = deque()
         self._calls = self._position = self._user_turns = self._changing_calls = self._skipped = 0
         self._sure_changes = 0
-        self._guessed: dict[int, _Guess] = {}
+        self._guessed = Recent(MOST_WAITING)
 
     def add(self, event: Event) -> None:
         if isinstance(event, Skipped):
@@ -151,7 +165,7 @@ class Pairing:
     def settled(self, at_end: bool = False) -> Iterator[Attempt]:
         """A call waits for those before it, since their results may come after its own."""
         queue = self._unsettled
-        while queue and (at_end or queue[0].verdict or len(queue) > MOST_WAITING):
+        while queue and (at_end or queue[0].answered or len(queue) > MOST_WAITING):
             attempt = queue.popleft()
             self._waiting.remove(attempt)
             self._seen.settle(attempt)
@@ -166,7 +180,7 @@ class Pairing:
         if attempt is None:
             self.unmatched_results += 1
             return
-        if result.flag is None and attempt.flag is not None:
+        if result.flag is None:
             result = replace(result, flag=attempt.flag)
         attempt.verdict = judge(result, self._rules.pattern)
         attempt.answer = result.text if attempt.failed else ""
@@ -177,30 +191,21 @@ class Pairing:
     def _count_same_results(self, attempt: Attempt) -> None:
         """A loop of failures that the guess misses looks like one success, repeated."""
         if attempt.guessed_success is None:
-            self._sure_changes += self._is_a_change(attempt)
+            self._sure_changes += self._rules.is_a_change(attempt)
         elif attempt.call.comparable:
-            call, state = (
-                hash(attempt.signature),
-                (attempt.guessed_success, attempt.changes + self._sure_changes),
-            )
-            last = self._guessed.pop(call, None)
-            is_same = last is not None and last.state == state
-            if last and is_same and last.turn == attempt.turn:  # Parallel calls do not repeat each other.
-                self._guessed[call] = last
-                return
-            attempt.same_in_a_row += last.in_a_row if last and is_same else 0
-            self._guessed[call] = _Guess(state, attempt.turn, attempt.same_in_a_row)
-            if len(self._guessed) > MOST_WAITING:
-                del self._guessed[next(iter(self._guessed))]
-
-    def _is_a_change(self, attempt: Attempt) -> bool:
-        # To decline a call is the user's way to speak.
-        return attempt.declined or (attempt.succeeded and not self._rules.is_inert(attempt.call.tool))
+            state = attempt.guessed_success, attempt.changes + self._sure_changes
+            last = self._guessed.get(hash(attempt.signature))
+            if last is None or last.state != state:
+                last = _Guess(state, attempt.turn, 1)
+            elif last.turn != attempt.turn:  # Parallel calls do not repeat each other.
+                attempt.same_in_a_row = last.in_a_row + 1
+                last = _Guess(state, attempt.turn, attempt.same_in_a_row)
+            self._guessed.add(hash(attempt.signature), last)
 
     def _classify(self, attempt: Attempt) -> None:
         attempt.changes += self._changing_calls
         attempt.first_of_row = attempt.number
-        self._changing_calls += self._is_a_change(attempt)
+        self._changing_calls += self._rules.is_a_change(attempt)
         if (earlier := attempt.repeats) is None:
             return
         if not attempt.failed:
@@ -232,7 +237,7 @@ class _Waiting:
     def find(self, id_: str, tool: str) -> Attempt | None:
         for key in [(id_, tool), (id_, "")] if id_ else [("", tool)]:
             queue = self._queues[key][1] if key in self._queues else deque()
-            while queue and queue[0].verdict:
+            while queue and queue[0].answered:
                 queue.popleft()
             if queue:
                 return queue[0]

@@ -3,9 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from luckproof.designs.echo.items import MAX_ITEMS, Item, items_text
 from luckproof.errors import InputError
@@ -14,7 +14,7 @@ from luckproof.protocol.files import write_atomically
 from luckproof.protocol.text import MAX_FILE_BYTES
 from luckproof.tasks.repeats.describing import describe
 from luckproof.tasks.repeats.pairing import Attempt
-from luckproof.tasks.repeats.transcript import Call, Place, Result, Said, Spoken, Transcript
+from luckproof.tasks.repeats.transcript import Call, Place, Result, Said, Spoken
 
 TURN_CHARACTERS = 2_000
 CONTEXT_CHARACTERS = 8_000
@@ -24,79 +24,70 @@ _CUT = "\n[...]\n"
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(NamedTuple):
     item: Item
     shortened: bool
 
 
-@dataclass
-class _Turn:
-    role: str
-    parts: list[str] = field(default_factory=list)
-    text: str = ""
-    cut: bool = False
-
-
-def probes(place: Place, transcript: Transcript, made: Sequence[Attempt]) -> Iterator[Probe | None]:
+def probes(place: Place, events: list[Spoken], tools: str, failures: list[Attempt]) -> Iterator[Probe | None]:
     """For the first failure of each call; `None` where it makes no item.
 
     A repeat makes none: its context holds the failure already. Calls that were never repeated make one too,
     since choosing by the outcome would bias the probe.
     """
-    turns, turn_at = _turns(transcript)
+    turns, turn_at = _turns(events, tools)
     seen = set()
-    for attempt in made:
-        if attempt.failed and attempt.call.comparable and attempt.signature not in seen:
+    for attempt in failures:
+        if attempt.call.comparable and attempt.signature not in seen:
             seen.add(attempt.signature)
             yield _probe(place, turns, turn_at[attempt.position], attempt)
 
 
-def _probe(place: Place, turns: list[_Turn], end: int, attempt: Attempt) -> Probe | None:
+def _probe(place: Place, turns: list[Message], end: int, attempt: Attempt) -> Probe | None:
     call = attempt.call
-    if turns[1].role != "user" or len(call.text) > TURN_CHARACTERS:
+    if turns[1]["role"] != "user" or len(call.text) > TURN_CHARACTERS:
         return None
     context = _context(turns, end)
-    messages: list[Message] = [{"role": turn.role, "content": turn.text} for turn in context]
     item = Item(
         id=f"conversation {place.conversation}, call {attempt.number}",
         task=f"conversation {place.conversation}",
-        messages=tuple(messages),
+        messages=tuple({"role": turn["role"], "content": _fitted(turn["content"])} for turn in context),
         failed_action=_fitted(call.text).strip(),
         error=_fitted(attempt.answer.strip() or "Error"),
         neutral=_NEUTRAL,
         abstract=_fitted(describe(call.tool, call.arguments.text, attempt.answer)),
     )
-    cut = any(turn.cut for turn in context) or len(attempt.answer) > TURN_CHARACTERS
-    return Probe(item, shortened=cut or len(context) < end)
+    longest = max(len(attempt.answer), *(len(turn["content"]) for turn in context))
+    return Probe(item, shortened=longest > TURN_CHARACTERS or len(context) < end)
 
 
-def _context(turns: list[_Turn], end: int) -> list[_Turn]:
+def _context(turns: list[Message], end: int) -> list[Message]:
     """The system turn, the task, and the newest whole exchanges that fit."""
-    room, start = CONTEXT_CHARACTERS - len(turns[0].text) - len(turns[1].text), end
-    while start > 2 and (room := room - len(turns[start - 2].text) - len(turns[start - 1].text)) >= 0:
+
+    def size(first: int) -> int:
+        return sum(len(_fitted(turn["content"])) for turn in turns[first : first + 2])
+
+    room, start = CONTEXT_CHARACTERS - size(0), end
+    while start > 2 and size(start - 2) <= room:
         start -= 2
+        room -= size(start)
     return turns[:2] + turns[start:end]
 
 
-def _turns(transcript: Transcript) -> tuple[list[_Turn], list[int]]:
+def _turns(events: list[Spoken], tools: str) -> tuple[list[Message], list[int]]:
     """A system turn, then turns that alternate, as chat templates require. Also each event's turn."""
-    turns, turn_at = [_Turn("system")], []
-    for event in transcript.events:
-        if not isinstance(event, Spoken):
-            continue
+    turns: list[tuple[str, list[str]]] = [("system", [])]
+    turn_at = []
+    for event in events:
         role = _role(event, opening=len(turns) == 1)
         # A greeting before the task is left out.
         if not (role == "assistant" and len(turns) == 1 and isinstance(event, Said)):
-            if role != turns[-1].role:
-                turns.append(_Turn(role))
-            turns[-1].parts.append(event.text.strip() or "(no output)")
+            if role != turns[-1][0]:
+                turns.append((role, []))
+            turns[-1][1].append(event.text.strip() or "(no output)")
         turn_at.append(len(turns) - 1)
-    turns[0].parts += [f"Tools: {transcript.tools}", _HOW_TO_CALL] if transcript.tools else [_HOW_TO_CALL]
-    for turn in turns:
-        whole = "\n\n".join(turn.parts)
-        turn.text, turn.cut = _fitted(whole), len(whole) > TURN_CHARACTERS
-    return turns, turn_at
+    turns[0][1].extend([f"Tools: {tools}", _HOW_TO_CALL] if tools else [_HOW_TO_CALL])
+    return [{"role": role, "content": "\n\n".join(parts)} for role, parts in turns], turn_at
 
 
 def _role(event: Spoken, opening: bool) -> str:
@@ -115,7 +106,7 @@ def _fitted(text: str) -> str:
 
 
 class ItemFile:
-    """Holds no more than a protocol can read."""
+    """The file of `--items`. It holds no more than a protocol can read."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._content = path, bytearray()
@@ -141,9 +132,11 @@ class ItemFile:
             try:
                 write_atomically(self._path, bytes(self._content))
             except OSError as error:
-                raise InputError(f"--items {self._path}: cannot be written ({error.strerror}).") from None
+                raise InputError(f"cannot be written ({error.strerror}).", f"--items {self._path}") from None
         return {"path": str(self._path) if self._content else None, **self._counts}
 
     def _refuse_existing(self) -> None:
         if os.path.lexists(self._path):
-            raise InputError(f"--items {self._path} exists already. Name a new file, or remove that one.")
+            raise InputError(
+                f"--items {self._path} exists already.", way_out="Name a new file, or remove that one."
+            )

@@ -6,8 +6,15 @@ from typing import Any
 
 from luckproof.protocol.calls import Json
 from luckproof.tasks.repeats.formats import FORMATS, chat
-from luckproof.tasks.repeats.formats.adapter import Document, Log, UnknownFormatError, list_of, objects_in
-from luckproof.tasks.repeats.transcript import Call, Transcript, check_depth
+from luckproof.tasks.repeats.formats.adapter import (
+    Document,
+    Log,
+    UnknownFormatError,
+    list_of,
+    objects_in,
+    tools_of,
+)
+from luckproof.tasks.repeats.transcript import Call, Event, check_depth
 
 _DOCUMENTS = [format_ for format_ in FORMATS if isinstance(format_, Document)]
 _LOGS = [format_ for format_ in FORMATS if isinstance(format_, Log)]
@@ -17,8 +24,12 @@ _RECORD_LISTS = ("events", "contents", "spans")
 
 @dataclass(frozen=True)
 class Piece:
+    """A conversation, or the next events of one."""
+
     format: str
-    transcript: Transcript
+    events: list[Event]
+    tools: str = ""
+    """The tools' definitions as JSON, where they were saved."""
     thread: str | None = None
     """The conversation that it continues. `None` where it is a whole one."""
     identity: str = ""
@@ -33,8 +44,8 @@ def holds_conversations(data: Any) -> bool:
         return isinstance(first, list)
     if chat.is_message(first) or _log_of([first]):
         return False
-    return any(key in first for key in ("messages", *_LISTS, *_RECORD_LISTS, "input", "output")) or bool(
-        _document_of(first)
+    return bool(
+        first.keys() & {"messages", *_LISTS, *_RECORD_LISTS, "input", "output"} or _document_of(first)
     )
 
 
@@ -61,9 +72,9 @@ class Recogniser:
             if self.is_log and "type" in data:
                 return []
         pieces = _whole(data)
-        if self.is_log and not any(isinstance(e, Call) for piece in pieces for e in piece.transcript.events):
+        if self.is_log and not any(isinstance(e, Call) for piece in pieces for e in piece.events):
             return []
-        self._has_whole = self._has_whole or any(piece.transcript.events for piece in pieces)
+        self._has_whole = self._has_whole or any(piece.events for piece in pieces)
         return pieces
 
     def _log_for(self, record: Json) -> Log | None:
@@ -80,15 +91,15 @@ class Recogniser:
         for one in log.unpack(record):
             if events := list(log.events(one)):
                 thread = f"{log.name} {self._headers} {log.thread(one)}"
-                yield Piece(log.name, Transcript(events), thread, log.identity(one))
+                yield Piece(log.name, events, thread=thread, identity=log.identity(one))
 
     def _joined(self, log: Log, records: list[Json]) -> list[Piece]:
-        whole: dict[str | None, Transcript] = {}
+        whole: dict[str | None, list[Event]] = {}
         for record in records:
             if log.recognises(record) or log.also_reads(record):
                 for piece in self._record(log, record):
-                    whole.setdefault(piece.thread, Transcript([])).events += piece.transcript.events
-        return [Piece(log.name, transcript) for transcript in whole.values() or [Transcript([])]]
+                    whole.setdefault(piece.thread, []).extend(piece.events)
+        return [Piece(log.name, events) for events in whole.values() or [[]]]
 
 
 def _whole(data: Any) -> list[Piece]:
@@ -96,13 +107,14 @@ def _whole(data: Any) -> list[Piece]:
         raise UnknownFormatError("not a conversation. Give a list of messages, or an object with `messages`.")
     holder = data if isinstance(data, dict) else {"messages": data}
     if document := _document_of(holder):
-        return [Piece(document.name, transcript) for transcript in document.transcripts(holder)]
+        parts = document.unpack(holder)
+        return [Piece(document.name, list(document.events(part)), document.tools(part)) for part in parts]
     entries = _entries(holder)
     # OpenHands has saved its events in pairs.
     records = [one for entry in entries for one in objects_in(entry if isinstance(entry, list) else [entry])]
     if log := _log_of(records):
         return Recogniser()._joined(log, records)
-    return [Piece(chat.NAME, chat.transcript(holder, entries))]
+    return [Piece(chat.NAME, list(chat.conversation(holder, entries)), tools_of(holder))]
 
 
 def _document_of(data: Json) -> Document | None:

@@ -1,16 +1,20 @@
-"""The sums over conversations: the counts, the worst examples, and the reasons to doubt them."""
+"""Count each conversation as its events arrive: the sums, the worst examples, and reasons to doubt them."""
 
 import re
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from fractions import Fraction
+from heapq import nlargest
 from typing import get_args
 
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
-from luckproof.tasks.repeats.pairing import Kind
-from luckproof.tasks.repeats.transcript import Place
+from luckproof.tasks.repeats.failure_signs import echoes
+from luckproof.tasks.repeats.pairing import LOOP_FAILURES, Attempt, Kind, Pairing, Recent, Rules, Signature
+from luckproof.tasks.repeats.probes import ItemFile, probes
+from luckproof.tasks.repeats.recognising import Piece
+from luckproof.tasks.repeats.transcript import Call, Event, Place, Result, Skipped, Spoken
 
 _LIMIT = re.compile(r"[0-9]{1,15}|(?P<percent>[0-9]{1,3}(?:\.[0-9]{1,15})?) ?%")
 # Each option's count, what the guess may have missed of it, and what a percentage is a share of.
@@ -19,14 +23,26 @@ _OPTIONS = {
     "--max-loops": ("loops", "possible_loops", "conversations"),
 }
 
-KINDS: tuple[Kind, ...] = get_args(Kind)
 COUNTS = (
     *("calls", "results", "judged_by_text", "failed", "failed_by_text", "declined", "echoes"),
-    *("calls_after_failure", "repeats", "exact_repeats", *(f"repeats_{kind}" for kind in KINDS), "loops"),
+    *(
+        "calls_after_failure",
+        "repeats",
+        "exact_repeats",
+        *(f"repeats_{kind}" for kind in get_args(Kind)),
+        "loops",
+    ),
     *("possible_blind", "possible_loops"),
 )
+_CONVERSATIONS = {
+    "all": "conversations",
+    "with_failure": "failed",
+    "with_repeat": "repeats",
+    "with_loop": "loops",
+}
 REMEMBERED = 10_000
 _WORST = 5
+_EXAMPLE_CHARACTERS = 200
 _NOTES = {
     "doubtful": "results that mention an error but were taken for successes",
     "contradicted": "results that read as errors but are marked as successes, and were taken for those",
@@ -54,7 +70,7 @@ class Threshold:
         share = Fraction(match["percent"]) / 100 if match and match["percent"] else None
         if not match or (share is not None and share > 1):
             raise InputError(
-                f"{option}: {text!r} is neither a whole number, such as 0, nor a share, such as 5%."
+                f"{text!r} is neither a whole number, such as 0, nor a share, such as 5%.", option
             )
         return cls(option, match[0], share)
 
@@ -79,65 +95,170 @@ class Threshold:
         return int(self.text) if self.share is None else int(self.share * among)
 
 
-class Recent:
-    """The latest hashes, so that looking for copies takes no more memory in a larger file."""
-
-    def __init__(self) -> None:
-        self._hashes: OrderedDict[int, None] = OrderedDict()
-
-    def __contains__(self, value: int) -> bool:
-        return value in self._hashes
-
-    def add(self, value: int) -> None:
-        self._hashes[value] = None
-        self._hashes.move_to_end(value)
-        if len(self._hashes) > REMEMBERED:
-            self._hashes.popitem(last=False)
-
-
 class Summary:
+    """The sums over all conversations."""
+
     def __init__(self) -> None:
-        self.conversations = Counter(dict.fromkeys(("all", "with_failure", "with_repeat", "with_loop"), 0))
         self.files: dict[str, Counter[str]] = defaultdict(Counter)
-        self.fingerprints = Recent()
-        self._tools: dict[str, Counter[str]] = defaultdict(Counter)
+        self.tools: dict[str, Counter[str]] = defaultdict(Counter)
+        self.records, self.fingerprints = Recent(REMEMBERED), Recent(REMEMBERED)
+        self._conversations_with = Counter[str]()
+        self._first_with: dict[str, Place] = {}
         self._worst: list[Json] = []
-        self._notes: dict[str, tuple[int, Place]] = {}
 
-    def count(self, place: Place, tool: str, names: list[str]) -> None:
-        self._tools[tool].update(names)
-        self.files[place.file].update(names)
-
-    def note(self, place: Place, name: str, count: int = 1) -> None:
-        if count:
-            so_far, first = self._notes.get(name, (0, place))
-            self._notes[name] = so_far + count, min(first, place, key=lambda one: one.conversation)
-
-    def add_examples(self, examples: Iterable[Json]) -> None:
-        self._worst = sorted([*self._worst, *examples], key=_badness, reverse=True)[:_WORST]
+    def add(self, place: Place, counts: Counter[str], examples: Iterable[Json]) -> None:
+        self.files[place.file].update(counts)
+        self._worst = nlargest(_WORST, [*self._worst, *examples], key=_badness)
+        for name in filter(counts.get, counts):
+            self._conversations_with[name] += 1
+            # Conversations whose lines are mixed may end in any order.
+            if place.conversation < self._first_with.setdefault(name, place).conversation:
+                self._first_with[name] = place
 
     def as_json(self) -> Json:
+        total = sum(self.files.values(), Counter[str]())
         tools = sorted(
-            self._tools.items(), key=lambda pair: (-pair[1]["repeats"], -pair[1]["failed"], pair[0])
+            self.tools.items(), key=lambda pair: (-pair[1]["repeats"], -pair[1]["failed"], pair[0])
         )
         return {
-            "conversations": dict(self.conversations),
-            "total": {name: sum(counts[name] for _, counts in tools) for name in COUNTS},
+            "conversations": {key: self._conversations_with[name] for key, name in _CONVERSATIONS.items()},
+            "total": {name: total[name] for name in COUNTS},
             "tools": {tool: {name: counts[name] for name in COUNTS} for tool, counts in tools},
             "worst": self._worst,
-            "notes": [self._note_as_json(name) for name in _NOTES if name in self._notes],
+            "notes": [
+                {
+                    "name": name,
+                    "text": text,
+                    "count": total[name],
+                    "first_line": at.line,
+                    "first_file": at.file,
+                }
+                for name, text in _NOTES.items()
+                if (at := self._first_with.get(name))
+            ],
         }
 
-    def _note_as_json(self, name: str) -> Json:
-        count, first = self._notes[name]
-        return {
-            "name": name,
-            "text": _NOTES[name],
-            "count": count,
-            "first_line": first.line,
-            "first_file": first.file,
-        }
+
+class Conversation:
+    """Takes the pieces of one conversation, and adds it to the summary."""
+
+    def __init__(self, place: Place, rules: Rules, summary: Summary, items: ItemFile | None) -> None:
+        self._place, self._summary, self._items = place, summary, items
+        self._pairing = Pairing(rules)
+        self._timed: list[Call | Result] = []
+        self._counts = Counter[str]()
+        self._loops: set[int] = set()
+        self._examples: dict[Signature, Json] = {}
+        self._fingerprint, self._overlaps = 0, False
+        self._unanswered_turn: int | None = None
+        # Only for probe items, which quote a failure's context.
+        self._tools = ""
+        self._spoken: list[Spoken] = []
+        self._failures: list[Attempt] = []
+
+    def add(self, piece: Piece) -> None:
+        if self._is_copy(piece):
+            self._counts["copies"] += sum(isinstance(event, Call) for event in piece.events)
+            return
+        self._tools = self._tools or piece.tools
+        for event in piece.events:
+            if isinstance(event, Call | Result) and event.time is not None:
+                self._timed.append(event)
+            else:
+                self._take(event)
+
+    def close(self) -> None:
+        for event in sorted(self._timed, key=lambda event: event.time or 0):
+            self._take(event)
+        for attempt in self._pairing.settled(at_end=True):
+            self._count(attempt)
+        summary, counts = self._summary, self._counts
+        counts.update(conversations=1, unmatched=self._pairing.unmatched_results, overlapping=self._overlaps)
+        summary.add(self._place, counts, self._examples.values())
+        if counts["calls"]:
+            summary.fingerprints.add(self._fingerprint)
+        if self._items is not None:
+            self._items.add(probes(self._place, self._spoken, self._tools, self._failures))
+
+    def _is_copy(self, piece: Piece) -> bool:
+        events = [(event.id, event.text) for event in piece.events if isinstance(event, Call | Result)]
+        if not (piece.identity and events):
+            return False
+        key = hash((piece.identity, *events))
+        is_copy = key in self._summary.records
+        self._summary.records.add(key)
+        return is_copy
+
+    def _take(self, event: Event) -> None:
+        if isinstance(event, Skipped):
+            self._counts[event.note] += 1
+        elif isinstance(event, Spoken):
+            # A log of requests holds each conversation many times over, a little longer each time.
+            call_id = event.id if isinstance(event, Call) else ""
+            self._fingerprint = hash((self._fingerprint, call_id, event.text))
+            self._overlaps = self._overlaps or self._fingerprint in self._summary.fingerprints
+            if self._items is not None:
+                self._spoken.append(event)
+        self._pairing.add(event)
+        for attempt in self._pairing.settled():
+            self._count(attempt)
+
+    def _count(self, attempt: Attempt) -> None:
+        names = [name for name, holds in _facts(attempt).items() if holds]
+        if attempt.failures_in_a_row >= LOOP_FAILURES and attempt.first_of_row not in self._loops:
+            self._loops.add(attempt.first_of_row)
+            names.append("loops")
+        self._counts.update(names)
+        self._summary.tools[attempt.call.tool].update(names)
+        if not attempt.answered and attempt.turn != self._unanswered_turn:
+            # One such turn is usual, where a session was stopped.
+            self._counts["lost_turns"] += self._unanswered_turn is not None
+            self._unanswered_turn = attempt.turn
+        if attempt.failed and attempt.repeats:
+            self._add_example(attempt, attempt.repeats)
+        if attempt.failed and self._items is not None:
+            self._failures.append(attempt)
+
+    def _add_example(self, attempt: Attempt, first: Attempt) -> None:
+        """One for each call that was repeated and failed again."""
+        if attempt.signature not in self._examples:
+            self._examples[attempt.signature] = asdict(self._place) | {
+                "call": first.number,
+                "action": _opening(first.call.text),
+                "error": _opening(first.answer),
+                "failed_again": 0,
+                "blind": 0,
+            }
+        self._examples[attempt.signature]["failed_again"] += 1
+        self._examples[attempt.signature]["blind"] += attempt.kind == "blind"
+
+
+def _facts(attempt: Attempt) -> dict[str, bool]:
+    """Which of the counts and notes a call adds to."""
+    outcome, by_text, note = attempt.verdict
+    return {
+        "calls": True,
+        outcome: True,
+        str(note): note is not None,
+        "results": attempt.answered,
+        "judged_by_text": by_text,
+        "failed_by_text": attempt.failed and by_text,
+        "echoes": attempt.failed and echoes(attempt.answer, attempt.call.arguments),
+        "calls_after_failure": attempt.after_failure,
+        "repeats": attempt.repeats is not None,
+        "exact_repeats": attempt.exact,
+        f"repeats_{attempt.kind}": attempt.kind is not None,
+        "possible_blind": attempt.same_in_a_row > 1,
+        "possible_loops": attempt.same_in_a_row == LOOP_FAILURES,
+        "same_result": attempt.same_in_a_row > 1,
+        "not_json": not attempt.call.arguments.is_json,
+        "no_arguments": not attempt.call.comparable,
+    }
 
 
 def _badness(example: Json) -> tuple[int, int, int]:
     return example["blind"], example["failed_again"], -example["conversation"]
+
+
+def _opening(text: str) -> str:
+    return text[:_EXAMPLE_CHARACTERS] + "..." if len(text) > _EXAMPLE_CHARACTERS else text

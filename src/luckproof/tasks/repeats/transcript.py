@@ -134,13 +134,6 @@ Spoken = Said | Call | Result
 Event = Spoken | Flag | Skipped
 
 
-@dataclass
-class Transcript:
-    events: list[Event]
-    tools: str = ""
-    """The tools' definitions as JSON, where they were saved."""
-
-
 @dataclass(frozen=True)
 class Place:
     file: str

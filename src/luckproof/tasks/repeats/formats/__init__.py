@@ -1,15 +1,6 @@
 """The formats of traces, each with a small adapter onto the events of `transcript.py`."""
 
-from luckproof.tasks.repeats.formats import (
-    benchmarks,
-    chat,
-    cline,
-    coding_agents,
-    gemini,
-    interchange,
-    openhands,
-    tracing,
-)
+from luckproof.tasks.repeats.formats import benchmarks, chat, coding_agents, gemini, interchange, tracing
 from luckproof.tasks.repeats.formats.adapter import Document, Log
 
 FORMATS: tuple[Document | Log, ...] = (
@@ -20,12 +11,12 @@ FORMATS: tuple[Document | Log, ...] = (
     gemini.CLI_STREAM,
     coding_agents.OPENCODE_EXPORT,
     coding_agents.OPENCODE_STREAM,
-    cline.SESSION,
-    cline.TASK,
+    coding_agents.CLINE_SESSION,
+    coding_agents.CLINE_TASK,
     coding_agents.PI,
     benchmarks.SWE_AGENT,
     benchmarks.MINI_SWE_AGENT,
-    openhands.FORMAT,
+    benchmarks.OPENHANDS,
     benchmarks.TAU_BENCH,
     benchmarks.TAU2,
     benchmarks.INSPECT,

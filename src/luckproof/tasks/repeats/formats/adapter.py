@@ -1,12 +1,13 @@
 """The two kinds of adapter, and what they share. What an adapter cannot read raises ValueError."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from luckproof.protocol.calls import Json
-from luckproof.tasks.repeats.transcript import Arguments, Call, Event, Role, Said, Transcript, parse
+from luckproof.tasks.repeats.transcript import Arguments, Call, Event, Result, Role, Said, parse
 
 
 class UnknownFormatError(ValueError):
@@ -14,33 +15,43 @@ class UnknownFormatError(ValueError):
 
 
 @dataclass(frozen=True)
-class Log:
-    """A format whose records can be read one at a time: a line each, or the entries of a list."""
-
+class Format:
     name: str
     recognises: Callable[[Json], bool]
-    """True of the records that matter, and of no other format's. The rest are skipped."""
+    """True of the values that matter, and of no other format's."""
     events: Callable[[Json], Iterable[Event]]
+    unpack: Callable[[Json], Iterable[Json]] = lambda value: [value]
+    """The parts of a value that `events` reads one by one: a batch's records, or a run's conversations."""
+
+
+@dataclass(frozen=True)
+class Log(Format):
+    """A format whose records can be read one at a time: a line each, or the entries of a list."""
+
     thread: Callable[[Json], str] = lambda record: ""
     """Tells apart conversations whose records are mixed."""
     is_header: Callable[[Json], bool] = lambda record: False
     """True of a record that begins another conversation."""
     identity: Callable[[Json], str] = lambda record: ""
     """Equal for two copies of a record, where the format saves copies."""
-    unpack: Callable[[Json], Iterable[Json]] = lambda record: [record]
-    """The records in a batch."""
     also_reads: Callable[[Json], bool] = lambda record: False
     """True of records that other formats have too, which are this one's once it has been recognised."""
 
 
 @dataclass(frozen=True)
-class Document:
-    """A format in which one JSON value holds one whole conversation, or several."""
+class Document(Format):
+    """A format in which one JSON value holds whole conversations. A bare list comes as its `messages`."""
 
-    name: str
-    recognises: Callable[[Json], bool]
-    """A bare list is given as `{"messages": list}`."""
-    transcripts: Callable[[Json], Iterable[Transcript]]
+    tools: Callable[[Json], str] = lambda conversation: ""
+
+
+def by_message(events: Callable[[Json], Iterable[Event]]) -> Callable[[Json], Iterable[Event]]:
+    """A reader of conversations, from a reader of one of their `messages`."""
+    return lambda conversation: chain.from_iterable(map(events, objects(conversation, "messages")))
+
+
+def with_results(events: Iterable[Event], adjusted: Callable[[Result], Result]) -> Iterator[Event]:
+    return (adjusted(event) if isinstance(event, Result) else event for event in events)
 
 
 def said(role: Role, content: Any) -> Iterator[Said]:
@@ -54,21 +65,23 @@ def call_of(id_: Any, tool: Any, arguments: Any) -> Call:
     return Call("" if id_ is None else str(id_), tool, Arguments.read(arguments))
 
 
-def as_one_call(calls: Sequence[Call]) -> Call:
-    """For calls that share one result, of which none can be said to have failed alone."""
-    tools = "+".join(dict.fromkeys(call.tool for call in calls))
-    return call_of("", tools, [[call.tool, call.arguments.value] for call in calls])
-
-
 def exit_flag(code: Any) -> bool | None:
     return code != 0 if type(code) is int else None
 
 
+def any_flag(*signs: Any) -> bool | None:
+    """Whether any sign says that the call failed. None where none is true or false."""
+    flags = [sign for sign in signs if isinstance(sign, bool)]
+    return any(flags) if flags else None
+
+
 def flag_of(entry: Json, *keys: str) -> bool | None:
-    key = next((key for key in keys if entry.get(key) is not None), None)
-    if key is not None and not isinstance(entry[key], bool):
-        raise ValueError(f"`{key}` is {entry[key]!r:.40}. It must be true or false.")
-    return None if key is None else bool(entry[key])
+    for key in keys:
+        if isinstance(flag := entry.get(key), bool):
+            return flag
+        if flag is not None:
+            raise ValueError(f"`{key}` is {flag!r:.40}. It must be true or false.")
+    return None
 
 
 def first_of(entry: Json, *keys: str) -> Any:

@@ -1,15 +1,23 @@
-"""What benchmarks leave: the trajectories of SWE-agent and mini-swe-agent, tau-bench, and Inspect."""
+"""What benchmarks leave: the runs of SWE-agent, mini-swe-agent and OpenHands, tau-bench, and Inspect."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise, takewhile
+from typing import Any
 
 from luckproof.protocol.calls import Json
 from luckproof.tasks.repeats.formats import chat
 from luckproof.tasks.repeats.formats.adapter import (
     Document,
+    Log,
+    any_flag,
+    by_message,
     call_of,
     exit_flag,
+    first_of,
+    flag_of,
     inside,
     list_of,
     name_of,
@@ -17,8 +25,10 @@ from luckproof.tasks.repeats.formats.adapter import (
     objects_in,
     said,
     text_of,
+    tools_of,
+    with_results,
 )
-from luckproof.tasks.repeats.transcript import Event, Result, Transcript
+from luckproof.tasks.repeats.transcript import Event, Result
 
 _MINI_COMMAND = re.compile(
     r"```(?:bash|mswea_bash_command)[ \t\r]*\n(.*?)(?:\n```|\Z)"
@@ -31,7 +41,8 @@ _MINI_STOPPED = ("Command not executed.", "Commands not executed.", "Interrupted
 TAU_BENCH = Document(
     "tau-bench",
     lambda data: isinstance(data.get("traj"), list),
-    lambda data: [chat.transcript(data, data["traj"])],
+    lambda data: chat.conversation(data, data["traj"]),
+    tools=tools_of,
 )
 
 # These give back a failed command's output as an ordinary result, without its exit code.
@@ -52,11 +63,8 @@ def _is_mini_swe_agent(data: Json) -> bool:
     )
 
 
-def _mini_swe_agent_transcripts(data: Json) -> Iterator[Transcript]:
-    yield Transcript(list(_mini_swe_agent_events(objects(data, "messages"))))
-
-
-def _mini_swe_agent_events(messages: list[Json]) -> Iterator[Event]:
+def _mini_swe_agent_events(data: Json) -> Iterator[Event]:
+    messages = objects(data, "messages")
     in_text = not any(m.get("tool_calls") or m.get("object") == "response" for m in messages)
     awaited = lacks_command = False
     not_run: list[Result] = []
@@ -99,7 +107,7 @@ def _commands(extra: Json, text: str) -> list[str]:
     return [(fenced or tagged).strip() for fenced, tagged in _MINI_COMMAND.findall(text)]
 
 
-MINI_SWE_AGENT = Document("mini-swe-agent", _is_mini_swe_agent, _mini_swe_agent_transcripts)
+MINI_SWE_AGENT = Document("mini-swe-agent", _is_mini_swe_agent, _mini_swe_agent_events)
 
 
 def _is_tau2(data: Json) -> bool:
@@ -110,15 +118,14 @@ def _is_tau2(data: Json) -> bool:
     )
 
 
-def _tau2_transcripts(data: Json) -> Iterator[Transcript]:
+def _tau2_simulations(data: Json) -> Iterator[Json]:
     for simulation in objects(data, "simulations") if "simulations" in data else [data]:
-        messages = objects(simulation, "messages") or _from_ticks(objects(simulation, "ticks"))
-        yield Transcript([event for message in messages for event in _tau2_events(message)])
+        yield {"messages": objects(simulation, "messages") or list(_from_ticks(simulation))}
 
 
-def _from_ticks(ticks: list[Json]) -> Iterator[Json]:
-    """A voice run is saved in slices of time."""
-    for tick in ticks:
+def _from_ticks(simulation: Json) -> Iterator[Json]:
+    """The messages of a voice run, which is saved in slices of time."""
+    for tick in objects(simulation, "ticks"):
         heard = inside(tick, "user_chunk").get("content") or tick.get("user_transcript")
         yield {"role": "user", "content": heard, "tool_calls": tick.get("user_tool_calls")}
         yield {"role": "assistant", "tool_calls": tick.get("agent_tool_calls")}
@@ -137,18 +144,15 @@ def _tau2_events(message: Json) -> Iterator[Event]:
         yield from chat.events(message)
 
 
-TAU2 = Document("tau2", _is_tau2, _tau2_transcripts)
+TAU2 = Document("tau2", _is_tau2, by_message(_tau2_events), _tau2_simulations)
 
 
 def _is_inspect(data: Json) -> bool:
     return {"eval", "version"} <= data.keys() or {"epoch", "target", "messages", "events"} <= data.keys()
 
 
-def _inspect_transcripts(data: Json) -> Iterator[Transcript]:
-    for sample in objects(data, "samples") if "eval" in data else [data]:
-        yield Transcript(
-            [event for message in objects(sample, "messages") for event in _inspect_events(message)]
-        )
+def _inspect_samples(data: Json) -> list[Json]:
+    return objects(data, "samples") if "eval" in data else [data]
 
 
 def _inspect_events(message: Json) -> Iterator[Event]:
@@ -165,7 +169,7 @@ def _inspect_events(message: Json) -> Iterator[Event]:
         yield Result(id_, tool, text_of(message.get("content")), None if tool in _INSPECT_SHELLS else False)
 
 
-INSPECT = Document("Inspect", _is_inspect, _inspect_transcripts)
+INSPECT = Document("Inspect", _is_inspect, by_message(_inspect_events), _inspect_samples)
 
 
 def _is_swe_agent(data: Json) -> bool:
@@ -175,34 +179,35 @@ def _is_swe_agent(data: Json) -> bool:
     ) or any({"action", "observation"} <= step.keys() for step in objects_in(data.get("trajectory")))
 
 
-def _swe_agent_transcripts(data: Json) -> Iterator[Transcript]:
-    if attempts := objects(data, "attempts"):
-        for attempt in attempts:
-            yield from _swe_agent_transcripts(attempt)
+def _swe_agent_attempts(data: Json) -> list[Json]:
+    return [inner for attempt in objects(data, "attempts") for inner in _swe_agent_attempts(attempt)] or [
+        data
+    ]
+
+
+def _swe_agent_events(attempt: Json) -> Iterator[Event]:
+    history = [message for message in objects(attempt, "history") if not message.get("is_demo")]
+    if not any(message.get("tool_calls") for message in history):
+        yield from _swe_agent_in_text(history, objects(attempt, "trajectory"))
         return
-    history = [message for message in objects(data, "history") if not message.get("is_demo")]
-    if any(message.get("tool_calls") for message in history):
-        yield Transcript([event for message in history for event in _with_tool_calls(message)])
-    else:
-        yield Transcript(list(_in_text(history, objects(data, "trajectory"))))
-
-
-def _with_tool_calls(message: Json) -> Iterator[Event]:
-    for event in chat.events(message):
-        if isinstance(event, Result):
-            ids = list_of(message.get("tool_call_ids") or [event.id], "`tool_call_ids`")
-            yield replace(event, id=str(ids[0]), text=_SWE_AGENT_LABEL.sub("", event.text))
-        else:
-            yield event
-
-
-def _in_text(history: list[Json], steps: list[Json]) -> Iterator[Event]:
-    """`trajectory` has each observation as the tool gave it, where `history` has it inside a template."""
     for message in history:
-        if message.get("role") == "assistant":
-            break
+        yield from with_results(chat.events(message), partial(_swe_agent_result, message))
+
+
+def _swe_agent_result(message: Json, result: Result) -> Result:
+    ids = list_of(message.get("tool_call_ids") or [result.id], "`tool_call_ids`")
+    return replace(result, id=str(ids[0]), text=_SWE_AGENT_LABEL.sub("", result.text))
+
+
+def _swe_agent_in_text(history: list[Json], steps: list[Json]) -> Iterator[Event]:
+    """The steps have each observation as the tool gave it, where `history` has it inside a template."""
+    for message in takewhile(lambda message: message.get("role") != "assistant", history):
         yield from said("user" if message.get("role") == "user" else "system", message.get("content"))
-    for step in steps or _steps(history):
+    steps = steps or [
+        {"action": message.get("action"), "observation": answer.get("content")}
+        for message, answer in pairwise([*history, {}])
+    ]
+    for step in steps:
         if command := text_of(step.get("action")).strip():
             word = command.split()[0]
             yield call_of("", word if word in _SWE_AGENT_TOOLS else "bash", {"command": command})
@@ -210,9 +215,78 @@ def _in_text(history: list[Json], steps: list[Json]) -> Iterator[Event]:
                 yield Result("", "", _SWE_AGENT_LABEL.sub("", text_of(step["observation"])), None)
 
 
-def _steps(history: list[Json]) -> Iterator[Json]:
-    for message, answer in zip(history, [*history[1:], {}], strict=False):
-        yield {"action": message.get("action"), "observation": answer.get("content")}
+SWE_AGENT = Document("SWE-agent", _is_swe_agent, _swe_agent_events, _swe_agent_attempts)
 
 
-SWE_AGENT = Document("SWE-agent", _is_swe_agent, _swe_agent_transcripts)
+# OpenHands saved actions and observations in version 0, and its SDK saves events of a `kind`.
+_SHARED = ("run", "run_ipython", "read", "write", "edit", "browse", "delegate", "think", "task_tracking")
+_ACTIONS = (*_SHARED, "browse_interactive", "call_tool_mcp")
+_OBSERVATIONS = (*_SHARED, "mcp", "download", "error", "user_rejected")
+_SDK_RESULTS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
+# Saved among the arguments, but no part of what the tool is asked.
+_REMARKS = ("thought", "security_risk", "action_risk", "confirmation_state", "is_confirmed", "action", "kind")
+_STILL_RUNNING = -1
+
+
+def _is_openhands(record: Json) -> bool:
+    return "role" not in record and (
+        record.get("kind") in ("ActionEvent", "MessageEvent", *_SDK_RESULTS)
+        or (record.get("action") in (*_ACTIONS, "message") and bool(record.keys() & {"args", "thought"}))
+        or (record.get("observation") in _OBSERVATIONS and "content" in record)
+        or (record.get("action") == "message" and "wait_for_response" in record)
+    )
+
+
+def _openhands_events(record: Json) -> Iterator[Event]:
+    if "kind" in record:
+        yield from _openhands_sdk_events(record)
+        return
+    action, observation = record.get("action"), record.get("observation")
+    arguments, by_user = inside(record, "args") or record, record.get("source") == "user"
+    if action == "message":
+        # The issue resolver saves no sources.
+        by_agent = record.get("source") == "agent" or arguments.get("wait_for_response") is True
+        yield from said("user" if by_user or not by_agent else "assistant", arguments.get("content"))
+    elif action and by_user:
+        yield from said("user", _asked(arguments))
+    elif action:
+        yield call_of(record.get("id"), action, _asked(arguments))
+    elif not by_user or observation == "user_rejected":
+        extras = inside(record, "extras") or record
+        failed = True if observation == "error" else _by_exit_code(extras)
+        if observation == "browse":
+            failed = flag_of(extras, "error")
+        # An error without a cause answers a call that was never saved, and must not be given to another.
+        cause = name_of(record, "cause") or ("none" if "id" in record and observation == "error" else "")
+        yield Result(cause, "", text_of(record["content"]), failed, observation == "user_rejected")
+
+
+def _openhands_sdk_events(record: Json) -> Iterator[Event]:
+    kind, id_, tool = record["kind"], name_of(record, "tool_call_id"), record.get("tool_name")
+    if kind == "MessageEvent":
+        content = inside(record, "llm_message").get("content")
+        yield from said("user" if record.get("source") == "user" else "assistant", content)
+    elif kind == "ActionEvent":
+        # A call that failed validation has no action.
+        action = inside(record, "action")
+        yield call_of(id_, tool, _asked(action) if action else inside(record, "tool_call").get("arguments"))
+    elif kind == "ObservationEvent":
+        seen = inside(record, "observation")
+        failed = any_flag(_by_exit_code(seen), flag_of(seen, "is_error"))
+        yield Result(id_, "", text_of(first_of(seen, "content", "output")), failed)
+    elif kind in _SDK_RESULTS:
+        text = text_of(first_of(record, "error", "rejection_reason"))
+        yield Result(id_, "", text, True, declined=kind == "UserRejectObservation")
+
+
+def _asked(arguments: Json) -> dict[str, Any]:
+    asked = {key: value for key, value in arguments.items() if key not in _REMARKS}
+    return asked or {key: value for key, value in arguments.items() if key == "thought"}
+
+
+def _by_exit_code(holder: Json) -> bool | None:
+    code = inside(holder, "metadata").get("exit_code", holder.get("exit_code"))
+    return None if code == _STILL_RUNNING else exit_flag(code)
+
+
+OPENHANDS = Log("OpenHands", _is_openhands, _openhands_events)

@@ -16,9 +16,8 @@ from luckproof.tasks.repeats.formats.adapter import (
     objects_in,
     said,
     text_of,
-    tools_of,
 )
-from luckproof.tasks.repeats.transcript import Call, Event, Result, Role, Skipped, Transcript
+from luckproof.tasks.repeats.transcript import Call, Event, Result, Role, Skipped
 
 NAME = "OpenAI or Anthropic"
 _ROLES: dict[str, Role] = {
@@ -49,18 +48,17 @@ def is_message(data: Json) -> bool:
     return "role" in data or data.get("type") in _ITEMS
 
 
-def transcript(holder: Json, messages: list[Any]) -> Transcript:
+def conversation(holder: Json, messages: list[Any]) -> Iterator[Event]:
     if messages and not any(map(_is_known, objects_in(messages))):
         raise UnknownFormatError("none of its entries is a message in a known format.")
-    found: list[Event] = [*said("system", holder.get("system") or holder.get("instructions"))]
+    yield from said("system", holder.get("system") or holder.get("instructions"))
     for number, message in enumerate(messages, 1):
         try:
             if not isinstance(message, dict):
                 raise ValueError("it is not an object.")
-            found += events(message)
+            yield from events(message)
         except ValueError as error:
             raise ValueError(f"message {number}: {error}") from None
-    return Transcript(found, tools_of(holder))
 
 
 def events(message: Json) -> Iterator[Event]:
@@ -68,7 +66,9 @@ def events(message: Json) -> Iterator[Event]:
     if _is_item(message):
         yield from _block("assistant", message)
     elif role in _RESULT_ROLES:
-        yield result(message) if _says_what_came(message) else Skipped("unknown_message")
+        # A result under a key that we do not know would pass for an empty success.
+        says_what_came = message.keys() & {"content", "output"} or result(message).flag is not None
+        yield result(message) if says_what_came else Skipped("unknown_message")
     elif _is_known(message):
         content = message.get("content")
         for block in content if isinstance(content, list) else [content]:
@@ -111,11 +111,6 @@ def call(entry: Json) -> Call:
 
 def _role(message: Json) -> str:
     return name_of(message, "role").strip().lower()
-
-
-def _says_what_came(message: Json) -> bool:
-    """A result under a key that we do not know would pass for an empty success."""
-    return bool(message.keys() & {"content", "output"}) or result(message).flag is not None
 
 
 def _is_item(message: Json) -> bool:

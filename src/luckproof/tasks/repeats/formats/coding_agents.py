@@ -1,29 +1,30 @@
-"""The sessions of Claude Code, Codex, OpenCode and pi.
-
-Codex has a command's exit code in its output's status line, which `failure_signs.py` reads.
-"""
+"""The sessions of Claude Code, Codex, OpenCode, pi and Cline."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from luckproof.protocol.calls import Json
 from luckproof.tasks.repeats.formats import chat
 from luckproof.tasks.repeats.formats.adapter import (
     Document,
     Log,
+    by_message,
     call_of,
     exit_flag,
     first_of,
     flag_of,
     inside,
+    json_in,
     name_of,
     objects,
     objects_in,
     said,
     text_of,
+    with_results,
 )
-from luckproof.tasks.repeats.transcript import Call, Event, Flag, Result, Said, Transcript
+from luckproof.tasks.repeats.transcript import Call, Event, Flag, Result, Role, Said
 
 _CODEX_BARE_ITEMS = ("reasoning", "local_shell_call", "web_search_call")
 # Some versions show the command before its status line. That is no echo by the tool.
@@ -68,11 +69,10 @@ def _codex_events(record: Json) -> Iterator[Event]:
     elif kind == "local_shell_call":
         yield call_of(first_of(item, "call_id", "id"), "local_shell", item.get("action"))
     elif chat.is_message(item) or str(kind).endswith("_call"):
-        for event in chat.events(item):
-            if isinstance(event, Result):
-                yield replace(event, text=_CODEX_COMMAND_LINE.sub("", event.text))
-            else:
-                yield event
+        # A command's exit code is in its output's status line, which `failure_signs.py` reads.
+        yield from with_results(
+            chat.events(item), lambda result: replace(result, text=_CODEX_COMMAND_LINE.sub("", result.text))
+        )
 
 
 def _codex_identity(record: Json) -> str:
@@ -95,12 +95,8 @@ def _is_opencode_export(data: Json) -> bool:
     return any("role" in inside(one, "info") and "parts" in one for one in objects_in(data.get("messages")))
 
 
-def _opencode_transcripts(data: Json) -> Iterator[Transcript]:
-    yield Transcript([event for message in objects(data, "messages") for event in _opencode_events(message)])
-
-
 def _opencode_events(message: Json) -> Iterator[Event]:
-    is_user = inside(message, "info").get("role") == "user"
+    role: Role = "user" if inside(message, "info").get("role") == "user" else "assistant"
     unseen: list[Result] = []  # The model sees a step's results only once the step has ended.
     for part in objects(message, "parts"):
         if part.get("type") == "tool":
@@ -109,10 +105,8 @@ def _opencode_events(message: Json) -> Iterator[Event]:
         elif part.get("type") == "step-finish":
             yield from unseen
             unseen = []
-        elif part.get("type") == "text" and part.get("synthetic"):
-            yield from said("system", part.get("text"))
         elif part.get("type") == "text":
-            yield from said("user" if is_user else "assistant", part.get("text"))
+            yield from said("system" if part.get("synthetic") else role, part.get("text"))
     yield from unseen
 
 
@@ -146,7 +140,7 @@ def _opencode_stream_events(record: Json) -> Iterator[Event]:
         yield from (replace(result, time=max(start, end)) for result in _opencode_result(part))
 
 
-OPENCODE_EXPORT = Document("OpenCode", _is_opencode_export, _opencode_transcripts)
+OPENCODE_EXPORT = Document("OpenCode", _is_opencode_export, by_message(_opencode_events))
 OPENCODE_STREAM = Log(
     "OpenCode",
     lambda record: record.keys() >= {"type", "sessionID", "part"},
@@ -217,6 +211,105 @@ CLAUDE_CODE = Log(
     "Claude Code",
     _is_claude_code,
     _claude_code_events,
-    _claude_code_thread,
+    thread=_claude_code_thread,
     identity=lambda record: name_of(record, "uuid"),
+)
+
+
+_CLINE_TOOLS = (
+    "execute_command|read_file|write_to_file|replace_in_file|apply_patch|search_files|list_files"
+    "|list_code_definition_names|browser_action|use_mcp_tool|access_mcp_resource|load_mcp_documentation"
+    "|web_fetch|web_search|use_skill|use_subagents|ask_followup_question|attempt_completion|new_task"
+    "|plan_mode_respond|act_mode_respond|condense|summarize_task|report_bug|new_rule|generate_explanation"
+)
+_XML_CALL = re.compile(rf"<({_CLINE_TOOLS})>(.*?)(?:</\1>|\Z)", re.DOTALL)
+_XML_ARGUMENT = re.compile(r"<(\w+)>(.*?)(?:</\1>|\Z)", re.DOTALL)
+_CHECKLIST = "task_progress"
+"""Any call may carry the model's checklist, which the tool never sees."""
+_RESULT_HEADING = re.compile(r"\[(\w+)(?: .*?)?\] Result:\s?", re.DOTALL)
+_CLINE_FAILED = ("The tool execution failed", "Command failed with exit code", "Command terminated by signal")
+_CLINE_SUCCEEDED = ("Command executed successfully", "The content was successfully saved")
+_CLINE_DECLINED = re.compile(r'The user denied this|User denied the tool|Tool "[^"]*" was denied by user')
+_USER_SPOKE = re.compile(r"<(?:task|feedback|answer|user_message)>")
+
+
+def _is_cline_task(data: Json) -> bool:
+    return any(
+        message.get("role") == "user" and str(block.get("text")).startswith("<environment_details>")
+        for message in objects_in(data.get("messages"))
+        for block in objects_in(message.get("content"))
+    )
+
+
+def _cline_task_events(message: Json) -> Iterator[Event]:
+    """Anthropic's messages, in which a call may be XML and a result may be a user's text."""
+    content = message.get("content")
+    blocks = objects_in(content) or [{"type": "text", "text": text_of(content)}]
+    return _cline_reply(blocks) if message.get("role") == "assistant" else _cline_prompt(blocks)
+
+
+def _cline_reply(blocks: list[Json]) -> Iterator[Event]:
+    is_native = any(block.get("type") == "tool_use" for block in blocks)
+    for block in blocks:
+        if block.get("type") == "tool_use":
+            yield _cline_call(block.get("id"), block.get("name"), block.get("input"))
+        elif block.get("type") == "text" and is_native:
+            yield from said("assistant", block)
+        elif block.get("type") == "text":
+            yield from said("assistant", _XML_CALL.sub("", text_of(block)))
+            for tool, body in _XML_CALL.findall(text_of(block)):
+                yield _cline_call(
+                    "", tool, {name: value.strip() for name, value in _XML_ARGUMENT.findall(body)}
+                )
+
+
+def _cline_call(id_: Any, tool: Any, arguments: Any) -> Call:
+    if isinstance(arguments, dict):
+        arguments = {name: value for name, value in arguments.items() if name != _CHECKLIST}
+    return call_of(id_, tool, arguments)
+
+
+def _cline_prompt(blocks: list[Json]) -> Iterator[Event]:
+    rest = iter(blocks)
+    for block in rest:
+        text = text_of(block)
+        if block.get("type") == "tool_result":
+            result = chat.result(block)
+            heading = _RESULT_HEADING.match(result.text)
+            yield _cline_result(replace(result, text=result.text[heading.end() if heading else 0 :]))
+        elif heading := _RESULT_HEADING.match(text):
+            # Older versions put the heading in a block of its own.
+            text = text[heading.end() :] or text_of(next(rest, None))
+            tool = "use_subagents" if heading[1] == "subagents" else heading[1]
+            yield _cline_result(Result("", tool, text, None))
+        elif text.startswith((*_CLINE_FAILED, *_CLINE_SUCCEEDED)):  # A result with an image has no heading.
+            yield _cline_result(Result("", "", text, None))
+        elif not text.startswith("<environment_details>"):
+            yield Said("user" if _USER_SPOKE.search(text) else "system", text)
+
+
+def _cline_result(result: Result) -> Result:
+    if result.text.startswith((*_CLINE_FAILED, *_CLINE_SUCCEEDED)):
+        result = replace(result, flag=result.flag or result.text.startswith(_CLINE_FAILED))
+    return replace(result, declined=bool(_CLINE_DECLINED.match(result.text)))
+
+
+def _cline_session_events(data: Json) -> Iterator[Event]:
+    events = chat.conversation({"system": data.get("system_prompt")}, objects(data, "messages"))
+    return with_results(events, _with_outcomes)
+
+
+def _with_outcomes(result: Result) -> Result:
+    """One call may run several commands. It reports on each, and sets `is_error` for none."""
+    values = (json_in(line) for line in result.text.split("\n"))
+    outcomes = [one for value in values for one in objects_in(value) or [inside(value)] if "query" in one]
+    errors = [text_of(one.get("error")) for one in outcomes if one.get("success") is False]
+    text = "\n".join(errors) or text_of(inside(json_in(result.text)).get("error") or result.text)
+    return _cline_result(replace(result, text=text, flag=bool(result.flag or errors)))
+
+
+# The editor saves `api_conversation_history.json`, and the newer SDK `*.messages.json`.
+CLINE_TASK = Document("Cline", _is_cline_task, by_message(_cline_task_events))
+CLINE_SESSION = Document(
+    "Cline", lambda data: data.keys() >= {"version", "agent", "sessionId", "messages"}, _cline_session_events
 )

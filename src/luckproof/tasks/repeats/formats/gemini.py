@@ -8,6 +8,7 @@ from luckproof.protocol.calls import Json
 from luckproof.tasks.repeats.formats.adapter import (
     Document,
     Log,
+    by_message,
     call_of,
     first_of,
     inside,
@@ -17,7 +18,7 @@ from luckproof.tasks.repeats.formats.adapter import (
     said,
     text_of,
 )
-from luckproof.tasks.repeats.transcript import Event, Result, Transcript
+from luckproof.tasks.repeats.transcript import Event, Result
 
 # ADK asks the user for consent with calls of its own, and answers the model's call twice.
 _ADK_CALLS = ("adk_request_confirmation", "adk_request_credential")
@@ -86,12 +87,10 @@ def _is_message(record: Json) -> bool:
     return record.get("type") in ("user", "gemini") and record.keys() >= {"id", "timestamp", "content"}
 
 
-def _cli_transcripts(data: Json) -> Iterator[Transcript]:
-    events: list[Event] = []
-    for message in objects(data, "messages"):
-        events += _words(message)
-        events += [event for batch in _batches(message) for event in _cli_events(batch)]
-    yield Transcript(events)
+def _cli_message_events(message: Json) -> Iterator[Event]:
+    yield from _words(message)
+    for batch in _batches(message):
+        yield from _cli_events(batch)
 
 
 def _batches(message: Json) -> Iterator[Json]:
@@ -162,7 +161,7 @@ def _stream_events(record: Json) -> Iterator[Event]:
         yield from said("user", record.get("content"))
 
 
-CLI_SESSION = Document(_CLI, _is_session, _cli_transcripts)
+CLI_SESSION = Document(_CLI, _is_session, by_message(_cli_message_events))
 # A message is written again whenever it changes, so only its finished calls are read, and each once.
 CLI_SESSION_LINES = Log(
     _CLI,

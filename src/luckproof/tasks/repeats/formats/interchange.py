@@ -1,8 +1,9 @@
 """Forms in which conversations are exchanged: ATIF, ShareGPT, pydantic-ai's messages, and our plain form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from luckproof.protocol.calls import Json
@@ -10,7 +11,7 @@ from luckproof.tasks.repeats.formats import chat
 from luckproof.tasks.repeats.formats.adapter import (
     Document,
     Log,
-    as_one_call,
+    by_message,
     call_of,
     exit_flag,
     flag_of,
@@ -23,7 +24,7 @@ from luckproof.tasks.repeats.formats.adapter import (
     text_of,
     tools_of,
 )
-from luckproof.tasks.repeats.transcript import Call, Event, Result, Role, Skipped, Transcript
+from luckproof.tasks.repeats.transcript import Call, Event, Result, Role, Skipped
 
 _SHAREGPT_ROLES: dict[str, Role] = {"system": "system", "human": "user", "user": "user"}
 _SHAREGPT_MODEL = ("gpt", "assistant", "function_call")
@@ -51,28 +52,27 @@ def _is_sharegpt(data: Json) -> bool:
     return any({"from", "value"} <= turn.keys() and "role" not in turn for turn in objects_in(_turns(data)))
 
 
-def _sharegpt_transcripts(data: Json) -> Iterator[Transcript]:
-    events: list[Event] = [*said("system", data.get("system"))]
-    turns = objects({"conversations": _turns(data)}, "conversations")
-    for turn, following in zip(turns, [*turns[1:], {}], strict=True):
+def _as_one_call(calls: Sequence[Call]) -> Call:
+    """For calls that share one result, of which none can be said to have failed alone."""
+    tools = "+".join(dict.fromkeys(call.tool for call in calls))
+    return call_of("", tools, [[call.tool, call.arguments.value] for call in calls])
+
+
+def _sharegpt_events(data: Json) -> Iterator[Event]:
+    yield from said("system", data.get("system"))
+    for turn, following in pairwise([*objects({"conversations": _turns(data)}, "conversations"), {}]):
         sender, value = name_of(turn, "from"), turn.get("value")
         if answers := _sharegpt_answers(turn):
-            events += [Result("", "", text_of(answer), None) for answer in answers]
+            yield from (Result("", "", text_of(answer), None) for answer in answers)
         elif sender in _SHAREGPT_ROLES:
-            events += said(_SHAREGPT_ROLES[sender], value)
+            yield from said(_SHAREGPT_ROLES[sender], value)
         elif sender not in _SHAREGPT_MODEL:
-            events.append(Skipped("unknown_message"))
-        elif not (calls := _sharegpt_calls(sender, value)):
-            events += said("assistant", value)
-        elif (
-            len(calls) > 1
-            and following.get("from") == "observation"
-            and len(_sharegpt_answers(following)) == 1
-        ):
-            events.append(as_one_call(calls))
+            yield Skipped("unknown_message")
+        elif calls := _sharegpt_calls(sender, value):
+            has_one_result = following.get("from") == "observation" and len(_sharegpt_answers(following)) == 1
+            yield from [_as_one_call(calls)] if len(calls) > 1 and has_one_result else calls
         else:
-            events += calls
-    yield Transcript(events, tools_of(data))
+            yield from said("assistant", value)
 
 
 def _sharegpt_calls(sender: str, value: Any) -> list[Call]:
@@ -98,7 +98,7 @@ def _sharegpt_answers(turn: Json) -> list[Any]:
     return [inside(json_in(one)).get("content", one) for one in tagged] or [value]
 
 
-SHAREGPT = Document("ShareGPT", _is_sharegpt, _sharegpt_transcripts)
+SHAREGPT = Document("ShareGPT", _is_sharegpt, _sharegpt_events, tools=tools_of)
 
 
 def _is_pydantic_ai(record: Json) -> bool:
@@ -130,10 +130,6 @@ def _is_user(record: Json) -> bool:
     return record.keys() - {"conversation"} == {"user"}
 
 
-def _is_plain(record: Json) -> bool:
-    return record.keys() >= {"tool", "failed"} or _is_user(record)
-
-
 def _plain_events(record: Json) -> Iterator[Event]:
     if _is_user(record):
         yield from said("user", record["user"])
@@ -146,7 +142,7 @@ def _plain_events(record: Json) -> Iterator[Event]:
 
 PLAIN = Log(
     "Plain",
-    _is_plain,
+    lambda record: record.keys() >= {"tool", "failed"} or _is_user(record),
     _plain_events,
     thread=lambda record: name_of(record, "conversation"),
     # So that a line with a misspelt key is named, and not skipped.
@@ -158,14 +154,12 @@ def _atif_role(step: Json) -> Role:
     return _ATIF_ROLES.get(name_of(step, "source"), "system")
 
 
-def _atif_1_transcripts(data: Json) -> Iterator[Transcript]:
+def _atif_1_trajectories(data: Json) -> Iterator[Json]:
     # A copied step is counted in the trajectory that it came from.
     steps = [step for step in objects(data, "steps") if not step.get("is_copied_context")]
-    yield Transcript(
-        [event for step in steps for event in _atif_1_events(step)], tools_of(inside(data, "agent"))
-    )
+    yield inside(data, "agent") | {"messages": steps}
     for subagent in objects(data, "subagent_trajectories"):
-        yield from _atif_1_transcripts(subagent)
+        yield from _atif_1_trajectories(subagent)
 
 
 def _atif_1_events(step: Json) -> Iterator[Event]:
@@ -176,7 +170,7 @@ def _atif_1_events(step: Json) -> Iterator[Event]:
     ]
     results = objects(inside(step, "observation"), "results")
     if len(calls) > 1 and len(results) == 1 and not results[0].get("source_call_id"):
-        calls = [as_one_call(calls)]
+        calls = [_as_one_call(calls)]
     yield from calls
     for result in results:
         if calls or result.get("source_call_id"):
@@ -212,7 +206,11 @@ def _atif_2_events(record: Json) -> Iterator[Event]:
 
 
 ATIF_1 = Document(
-    "ATIF", lambda data: name_of(data, "schema_version").startswith("ATIF-v1"), _atif_1_transcripts
+    "ATIF",
+    lambda data: name_of(data, "schema_version").startswith("ATIF-v1"),
+    by_message(_atif_1_events),
+    _atif_1_trajectories,
+    tools_of,
 )
 ATIF_2 = Log(
     "ATIF",
