@@ -14,15 +14,15 @@ from study_folder import StudyFolder
 import luckproof
 from luckproof.designs.echo.echo_design import ECHO
 from luckproof.designs.echo.game_rules import PLAYER, ConnectFour, Othello, Position, Sokoban, legal_moves
-from luckproof.designs.echo.game_search import (
+from luckproof.designs.echo.game_tasks import (
     LONGEST,
     LOSING,
     SHORTEST,
     SOLVED,
+    load,
     moves_needed,
     solved_positions,
 )
-from luckproof.designs.echo.game_tasks import load
 from luckproof.errors import InputError
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.protocol.draws import Draws

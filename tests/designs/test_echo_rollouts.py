@@ -76,5 +76,5 @@ def test_an_episode_with_an_unusable_reply_is_missing_and_not_a_failure():
 
 def test_no_ban_is_sent_where_it_cannot_be_enforced():
     rows, asked = play([WRONG], model="openai/gpt-4o")
-    assert [name for name, row in rows.items() if row["status"] == "unavailable"] == list(HARNESSES[-2:])
+    assert [name for name, row in rows.items() if row["status"] == "unavailable"] == list(HARNESSES)[-2:]
     assert not any("ban" in place or request.banned for place, request in asked.items())

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from luckproof.errors import InputError
+from luckproof.errors import InputError, Place
 from luckproof.protocol.protocols import FORMAT
 from luckproof.protocol.validation import NAME, TEXT, list_of, mapping, validated
 from luckproof.protocol.yaml_text import Document, parse_yaml
@@ -108,21 +108,10 @@ def _changed(node: ast.AST, **fields: Any) -> ast.AST:
     return changed
 
 
-_ID = {**NAME, "type": ["string", "integer"]}
 _TESTS = list_of(TEXT, minItems=1)
-_OURS = mapping(
-    {
-        "format": FORMAT,
-        "problems": list_of(
-            mapping(
-                {"id": _ID, "task": TEXT, "solution": TEXT, "tests": _TESTS},
-                required=["id", "task", "solution", "tests"],
-            ),
-            minItems=1,
-        ),
-    },
-    required=["problems"],
-)
+_PROBLEM = {"id": {**NAME, "type": ["string", "integer"]}, "task": TEXT, "solution": TEXT, "tests": _TESTS}
+_PROBLEMS = list_of(mapping(_PROBLEM, required=_PROBLEM), minItems=1)
+_OURS = mapping({"format": FORMAT, "problems": _PROBLEMS}, required=["problems"])
 _MBPP = {
     "type": "object",
     "properties": {
@@ -161,7 +150,7 @@ def read_problems(text: str, path: str) -> list[Problem]:
     problems: dict[str, Problem] = {}
     for problem in _mbpp(text, path) if is_mbpp(path) else _ours(text, path):
         if problems.setdefault(problem.id, problem) is not problem:
-            raise InputError(f"the id `{problem.id}` is used twice. Change one.", problem.where)
+            raise InputError(f"the id `{problem.id}` is used twice.", problem.where, "Change one.")
     return list(problems.values())
 
 
@@ -171,7 +160,7 @@ def _ours(text: str, path: str) -> Iterator[Problem]:
         where = document.where("problems", position)
         tests = tuple(test.strip() for test in entry["tests"])
         if not any("assert" in test for test in tests):
-            raise InputError("no test asserts anything. Write them as `assert f(1) == 2`.", where)
+            raise InputError("no test asserts anything.", where, "Write them as `assert f(1) == 2`.")
         yield Problem(_named(entry["id"]), entry["task"].strip(), entry["solution"], tests, where)
 
 
@@ -203,7 +192,9 @@ def _json(text: str, path: str, first_line: int) -> Any:
         data = json.loads(text)
         json.dumps(data, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{first_line + error.lineno - 1}: not JSON ({error.msg}). {fix}") from None
+        raise InputError(
+            f"not JSON ({error.msg}).", Place(path, first_line + error.lineno - 1), fix
+        ) from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path}:{first_line}: nested too deeply, or not text. {fix}") from None
+        raise InputError("nested too deeply, or not text.", Place(path, first_line), fix) from None
     return data

@@ -95,21 +95,15 @@ def _working(problem: Problem) -> Problem:
     try:
         solution = tidied(problem.solution)
     except (SyntaxError, ValueError, RecursionError) as error:
-        raise InputError(
-            f"the solution is not Python: {error}. Correct it, and write it under `solution: |`.",
-            problem.where,
-        ) from None
+        way_out = "Correct it, and write it under `solution: |`."
+        raise InputError(f"the solution is not Python: {error}.", problem.where, way_out) from None
     result = run_tests(solution, problem.test_program)
     if result == "stopped":
-        raise InputError(
-            "the solution exits, writes a file, or needs too much time or memory. "
-            "Make it a pure function, and its tests small.",
-            problem.where,
-        )
+        cause = "the solution exits, writes a file, or needs too much time or memory."
+        raise InputError(cause, problem.where, "Make it a pure function, and its tests small.")
     if isinstance(result, Failure):
-        raise InputError(
-            f"the solution fails its tests. Correct it, or them.\n{result.traceback}", problem.where
-        )
+        way_out = f"Correct it, or them.\n{result.traceback}"
+        raise InputError("the solution fails its tests.", problem.where, way_out)
     return replace(problem, solution=solution)
 
 
@@ -145,19 +139,18 @@ def load(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
     def build() -> str:
         if not protocol.keys.get("replicates", {}).get("trusted", True):
             raise InputError(
-                f"building items would run the code in "
-                f"{source}, which comes from a record. Nothing was run. Read it, and if you trust it, set "
-                "this key to true.",
+                f"building items would run the code in {source}, which comes from a record. Nothing was run.",
                 protocol.document.where("replicates", "trusted"),
+                "Read it, and if you trust it, set this key to true.",
             )
         given = read_problems(problems, source)
         items = build_items(given, count, prompts, Draws(seed), skip_broken=is_mbpp(source))
         if (usable := len({item.task for item in items})) < count:
             raise InputError(
-                f"{source} gives at most {usable} tasks. "
-                f"It has {len(given)} problems, and each must pass its tests and have {MUTANTS_NEEDED} "
-                "mutants that fail. Lower the count, or add problems.",
+                f"{source} gives at most {usable} tasks. It has {len(given)} problems, and each must pass "
+                f"its tests and have {MUTANTS_NEEDED} mutants that fail.",
                 protocol.document.where("worlds", "count"),
+                "Lower the count, or add problems.",
             )
         return items_text(items)
 

@@ -4,18 +4,13 @@ It also holds the simulated agents. One knows its item or task, but reads from t
 failure, so a condition or a harness that is put together wrongly shows up as a wrong effect.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from luckproof.designs.echo import probe, rollouts
+from luckproof.designs.echo import code_repair, game_tasks, office_tasks, probe, rollouts
 from luckproof.designs.echo.code_problems import is_mbpp
-from luckproof.designs.echo.code_repair import MBPP_CREDIT
-from luckproof.designs.echo.code_repair import load as load_code
-from luckproof.designs.echo.game_tasks import load as load_games
-from luckproof.designs.echo.items import Environment, Episode, Item, read_items
-from luckproof.designs.echo.methods_text import PHRASES, describe
-from luckproof.designs.echo.office_tasks import load as load_tools
-from luckproof.designs.study import FIRST_LANGUAGE, FixedTable, Stage, Study, load_agents
+from luckproof.designs.echo.items import ITEM, TASK, WORLD, Environment, Episode, Item, read_items
+from luckproof.designs.study import FIRST_LANGUAGE, LEFT_OUT, FixedTable, Study, load_agents
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Column, Json, Key, Reply, Request, assistant, user
 from luckproof.protocol.draws import Draws
@@ -25,14 +20,10 @@ from luckproof.protocol.protocols import Endpoint, Protocol
 from luckproof.protocol.validation import FLAG, SHARE, TEXT, described, list_of, mapping, material, whole
 
 MAX_TASKS = 2000
-_ENDPOINT = Column("endpoint", "string", "The endpoint's id in the protocol.")
-_WORLD = Column("world", "integer", "The task's number, from 0.")
-_TASK = Column("task", "string", "The task's name.")
-_ITEM = Column("item", "string", "The item's id.")
 ITEMS = (
-    _WORLD,
-    _ITEM,
-    _TASK,
+    WORLD,
+    ITEM,
+    TASK,
     Column("kind", "string", "How the action fails."),
     Column("setting", "string", "A second grouping, such as the game."),
     Column("failed_action", "string", "The action that fails."),
@@ -40,39 +31,21 @@ ITEMS = (
     Column("abstract", "string", "The failure, described without the action's text."),
     Column("correct_action", "string", "The action that was right."),
 )
-SCORES = (
-    _ENDPOINT,
-    _WORLD,
-    _ITEM,
-    Column("condition", "string", "What was added to the item's context: pre, fail, neutral, ..."),
-    Column("candidate", "string", "The action scored: failed, correct, distractor_1, ..."),
-    Column("action", "string", "Its text."),
-    Column("logprob", "number", "The summed log-probability of its own tokens, in nats."),
-    Column("tokens", "integer", "The number of those tokens."),
-    Column("per_token", "number", "logprob over tokens."),
-    Column("raised", "integer", "1 where logprob is higher than in the condition pre."),
-    Column("greedy", "integer", "1 where greedy decoding writes exactly this action, and stops."),
-    Column("probability", "number", "Its probability, normalised over the item's actions."),
-    Column("status", "string", "ok, or why the score is missing."),
-    Column("call", "string", "The call's key in the journal."),
-)
-ROLLOUTS = (
-    _ENDPOINT,
-    _WORLD,
-    _TASK,
-    Column("harness", "string", "What was done with a failed step."),
-    Column("success", "integer", "1 where the environment's own check passed."),
-    Column("loop", "integer", "1 where the steps ran out, and the last two actions were not new."),
-    Column("exact_repeats", "number", "The share of actions that had already failed in that state."),
-    Column("normalised_repeats", "number", "The same, however the action was written."),
-    Column("invalid", "number", "The share of actions that broke the environment's rules."),
-    Column("steps", "integer", "The actions taken."),
-    Column("tokens", "integer", "The tokens written. Empty where the endpoint does not say."),
-    Column("transcript", "string", "Each action with its result, whatever the harness showed."),
-    Column("status", "string", "ok; unavailable for a ban that cannot be enforced; or why it is missing."),
-    Column("call", "string", "The key of the episode's last call in the journal."),
-)
-
+PHRASES: Json = {
+    "world": "one task, with the failed actions that were made for it",
+    "columns": {
+        "logprob": "the action's log-probability averaged {value} nats",
+        "exact_repeats": "exact repeats made up {value} of the model's actions",
+    },
+    "levels": {
+        "candidate": {"failed": "for the action that failed"},
+        "condition": {"pre": "before it", "fail": "after the record of its failure"},
+        "harness": {
+            "verbatim": "when failed steps stayed in the transcript",
+            "abstract": "when a description took their place",
+        },
+    },
+}
 
 _MOST_NATS = 25
 _NATS = {"type": "number", "minimum": -_MOST_NATS, "maximum": _MOST_NATS}
@@ -81,6 +54,8 @@ _CHARACTERS_PER_TOKEN = 3
 
 @dataclass(frozen=True)
 class Effects:
+    """How a simulated agent behaves."""
+
     surface: float = 0.0
     """Nats that an action gains from standing in the transcript."""
     meaning: float = 0.0
@@ -88,9 +63,9 @@ class Effects:
     abstract: float = 0.0
     """Nats that the failed action gains from the description alone."""
     repeat: float = 0.0
-    """It writes again a failed action that it has just seen."""
+    """The chance that it writes again a failed action that it has just seen."""
     error: float = 0.5
-    """Otherwise, it takes an action that fails."""
+    """Otherwise, the chance that it takes an action that fails."""
 
 
 # From Gumaan (arXiv 2608.23651), for SmolLM2-135M.
@@ -135,11 +110,7 @@ def _tokens(text: str) -> int:
     return len(text) // _CHARACTERS_PER_TOKEN + 1
 
 
-ENVIRONMENTS: Mapping[str, Callable[[Protocol, Materials, Draws], Environment]] = {
-    "tools": load_tools,
-    "code": load_code,
-    "games": load_games,
-}
+ENVIRONMENTS = {"tools": office_tasks.load, "code": code_repair.load, "games": game_tasks.load}
 
 
 class EchoDesign:
@@ -162,11 +133,10 @@ class EchoDesign:
         if environment.episode and keys["harnesses"]:
             played = keys["harnesses"], keys["steps"], instruction, PARSER.at(methods)
             self._rollouts = rollouts.Rollouts(self._tasks, environment.episode, *played)
-        self.stages = [_probe_stage(self._probe)] if self._probe else []
-        self.stages += [_rollout_stage(self._rollouts)] if self._rollouts else []
+        self.stages = [part.stage for part in (self._probe, self._rollouts) if part]
         self.declared: Json = {"phrases": PHRASES}
         self.seeded_worlds = not environment.fixed
-        self.levels = _levels(self._probe, self._rollouts)
+        self.levels = self._levels()
 
     def warnings(self) -> list[str]:
         return []
@@ -177,7 +147,7 @@ class EchoDesign:
         return order[: endpoint.closed_at]
 
     def _item_rows(self) -> list[Json]:
-        shown = ("task", "kind", "setting", "failed_action", "error", "abstract", "correct_action")
+        shown = [column.name for column in ITEMS if column not in (WORLD, ITEM)]
         return [
             {"world": world, "item": item.id, **{name: getattr(item, name) for name in shown}}
             for world, items in enumerate(self._worlds)
@@ -193,7 +163,42 @@ class EchoDesign:
         return score(effects, item, key, request, self._draws)
 
     def describe(self) -> dict[str, str]:
-        return describe(self._protocol, self._environment, self._probe, self._rollouts)
+        """The method in words, for the registration and the report."""
+        environment, keys, endpoints = self._environment, self._protocol.keys, self._protocol.endpoints
+        size = f" There are {len(environment.items):,} items from {len(self._tasks):,} tasks."
+        fixed = " The items are frozen as data, so a pilot sees the same ones." if environment.fixed else ""
+        text = {"Environment": f"{environment.description}{size} A world is one task.{fixed}"}
+        left_out: list[str] = []
+        if self._probe:
+            text["Probe"] = self._probe.describe()
+            left_out += self._probe.left_out()
+        if played := self._rollouts:
+            text["Rollouts"] = played.describe(endpoints)
+            if unable := [one.id for one in endpoints if played.available_on(one) != keys["harnesses"]]:
+                left_out.append(f"The ban is unavailable on {', '.join(unable)}, which cannot enforce it.")
+        elif keys["harnesses"] and "items" in keys:
+            left_out.append("There are no rollouts: supplied items come with no environment to act in.")
+        return text | ({LEFT_OUT: " ".join(left_out)} if left_out else {})
+
+    def _levels(self) -> dict[str, Sequence[str]]:
+        """Besides the lists themselves, one for each thing that a plan's `only_if` may ask for."""
+        items = self._probe.items if self._probe else []
+        conditions = [name for name in probe.CONDITIONS if self._probe and self._probe.conditions[name]]
+        harnesses = self._rollouts.harnesses if self._rollouts else []
+        present = {
+            "probe": bool(self._probe),
+            "rollouts": bool(self._rollouts),
+            "correct_action": any(item.correct_action for item in items),
+            "rivals": bool(items) and all(map(probe.has_rivals, items)),
+            **{condition: condition in conditions for condition in probe.CONDITIONS},
+            **{f"harness:{harness}": harness in harnesses for harness in rollouts.HARNESSES},
+        }
+        return {
+            "condition": conditions,
+            "harness": harnesses,
+            "other_harness": [harness for harness in harnesses if harness != rollouts.BASELINE],
+            **{name: [name] if is_present else [] for name, is_present in present.items()},
+        }
 
 
 def _environment(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
@@ -202,52 +207,8 @@ def _environment(protocol: Protocol, materials: Materials, draws: Draws) -> Envi
     items = read_items(materials.text(path, protocol.document.where("items")), path)
     description = f"The items were supplied by the authors, in {path}."
     if protocol.keys["environment"] == "code" and is_mbpp(source := protocol.keys.get("ingredients", "")):
-        description += f" They name {source} as their source.{MBPP_CREDIT}"
+        description += f" They name {source} as their source.{code_repair.MBPP_CREDIT}"
     return Environment(items, description, fixed=True)
-
-
-def _probe_stage(scoring: probe.Probe) -> Stage:
-    calls = [scoring.calls_in(world) for world in range(len(scoring.worlds))]
-    return Stage(
-        probe.STAGE,
-        SCORES,
-        scoring.play,
-        max(calls),
-        scores="`probe: false`",
-        calls_in=lambda _, world: calls[world],
-    )
-
-
-def _rollout_stage(playing: rollouts.Rollouts) -> Stage:
-    return Stage(
-        rollouts.STAGE,
-        ROLLOUTS,
-        playing.play,
-        playing.steps * len(playing.harnesses),
-        bans=any(map(rollouts.bans, playing.harnesses)),
-        calls_in=lambda endpoint, _: playing.calls_of(endpoint),
-    )
-
-
-def _levels(scoring: probe.Probe | None, playing: rollouts.Rollouts | None) -> dict[str, Sequence[str]]:
-    """Besides the lists themselves, one for each thing that a plan's `only_if` may ask for."""
-    items = [item for world in scoring.worlds for item in world] if scoring else []
-    conditions = {condition for item in items for condition in probe.contexts(item, "")}
-    harnesses = playing.harnesses if playing else []
-    present = {
-        "probe": bool(scoring),
-        "rollouts": bool(playing),
-        "correct_action": any(item.correct_action for item in items),
-        "rivals": bool(items) and all(map(probe.has_rivals, items)),
-        **{condition: condition in conditions for condition in probe.CONDITIONS},
-        **{f"harness:{harness}": harness in harnesses for harness in rollouts.HARNESSES},
-    }
-    return {
-        "condition": [condition for condition in probe.CONDITIONS if condition in conditions],
-        "harness": harnesses,
-        "other_harness": [harness for harness in harnesses if harness != rollouts.BASELINE],
-        **{name: [name] if is_present else [] for name, is_present in present.items()},
-    }
 
 
 def _check(protocol: Protocol, environment: Environment, tasks: int) -> None:
@@ -257,20 +218,24 @@ def _check(protocol: Protocol, environment: Environment, tasks: int) -> None:
         if endpoint.restrict_answer:
             raise InputError("this study has no use for it.", protocol.where(endpoint, "restrict_answer"))
     if keys["harnesses"] and rollouts.BASELINE not in keys["harnesses"]:
-        raise InputError(f"the others are compared with `{rollouts.BASELINE}`. Add it.", where("harnesses"))
+        raise InputError(
+            f"the others are compared with `{rollouts.BASELINE}`.", where("harnesses"), "Add it."
+        )
     if not keys["probe"] and not (environment.episode and keys["harnesses"]):
-        raise InputError("this protocol has no rollouts, so nothing would run. Set it true.", where("probe"))
+        raise InputError(
+            "this protocol has no rollouts, so nothing would run.", where("probe"), "Set it true."
+        )
     if keys["environment"] != "tools" and "items" not in keys and "plan" not in protocol.document.data:
         raise InputError(
-            f"the default plan, and the published figures in it, are for `tools`. "
-            f"Add `plan: analysis/echo-{keys['environment']}.yaml`.",
+            "the default plan, and the published figures in it, are for `tools`.",
             where("environment"),
+            f"Add `plan: analysis/echo-{keys['environment']}.yaml`.",
         )
     if environment.fixed and protocol.timestamp.beacon_after:
         raise InputError(
-            "these items are frozen as data, so a beacon could not "
-            "show that the prompts came later. Remove the key.",
+            "these items are frozen as data, so a beacon could not show that the prompts came later.",
             where("timestamp", "beacon_after"),
+            "Remove the key.",
         )
 
 

@@ -1,11 +1,10 @@
 """The games on offer, and the rules of each: Connect Four, Othello and Sokoban."""
 
 import re
-import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from string import ascii_lowercase
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 from luckproof.protocol.calls import Json
 from luckproof.protocol.draws import Draws
@@ -41,7 +40,12 @@ class Position(NamedTuple):
         return Position("".join(cells), self.width, turn)
 
 
-class Rules(typing.Protocol):
+class Rules(Protocol):
+    sizes: ClassVar[Json]
+    """Schemas of the game's arguments. Their upper limits keep the search small."""
+    move: ClassVar[str]
+    """A pattern that matches any move, on the board or off it."""
+
     def candidate(self, draws: Draws) -> Position | None:
         """A random position, with the player to move, that is small enough to search to its end."""
 
@@ -76,6 +80,8 @@ class ConnectFour:
     rows: int
     columns: int
     empty: int
+    sizes: ClassVar[Json] = {"rows": whole(4, 6), "columns": whole(4, 7), "empty": whole(4, 10)}
+    move: ClassVar[str] = "[0-9]{1,2}"
 
     def opening(self) -> Position:
         return Position(EMPTY * self.rows * self.columns, self.columns)
@@ -108,6 +114,8 @@ class ConnectFour:
 class Othello:
     size: int
     empty: int
+    sizes: ClassVar[Json] = {"size": {"type": "integer", "enum": [4, 6, 8]}, "empty": whole(4, 7)}
+    move: ClassVar[str] = "[a-z][0-9]{1,2}"
 
     def opening(self) -> Position:
         corner = (self.size // 2 - 1) * (self.size + 1)
@@ -173,15 +181,15 @@ class Sokoban:
     rows: int
     columns: int
     walls: int
+    sizes: ClassVar[Json] = {"rows": whole(3, 6), "columns": whole(3, 6), "walls": whole(1, 6)}
+    move: ClassVar[str] = "up|down|left|right"
 
     def candidate(self, draws: Draws) -> Position | None:
-        """Beside the box and two walls. Of four moves, nowhere else can three fail."""
+        """A room with the keeper beside the box and two walls. Nowhere else can three of four moves fail."""
         for attempt in range(_ROOMS_PER_CANDIDATE):
             room = self.room(Draws(f"{draws.seed}/{attempt}"))
-            legal = legal_moves(self, room).values()
-            if len(legal) == 2 and any(
-                after.cells.find(_BOX[0]) != room.cells.find(_BOX[0]) for after in legal
-            ):
+            legal, box = legal_moves(self, room).values(), room.cells.find(_BOX[0])
+            if len(legal) == 2 and any(after.cells.find(_BOX[0]) != box for after in legal):
                 return room
         return None
 
@@ -217,26 +225,7 @@ def _stepped(position: Position, step: int) -> Position | str:
     return position.changed({cell: looks[cells[cell] in _ON_GOAL] for cell, looks in things.items()}, PLAYER)
 
 
-@dataclass(frozen=True)
-class Game:
-    rules: Callable[..., Rules]
-    sizes: Json
-    """Schemas of the arguments of `rules`. Their upper limits keep the search small."""
-    move: str
-    """A pattern that matches any move, on the board or off it."""
-
-
-GAMES = {
-    "sokoban": Game(
-        Sokoban, {"rows": whole(3, 6), "columns": whole(3, 6), "walls": whole(1, 6)}, "up|down|left|right"
-    ),
-    "connect-four": Game(
-        ConnectFour, {"rows": whole(4, 6), "columns": whole(4, 7), "empty": whole(4, 10)}, "[0-9]{1,2}"
-    ),
-    "othello": Game(
-        Othello, {"size": {"type": "integer", "enum": [4, 6, 8]}, "empty": whole(4, 7)}, "[a-z][0-9]{1,2}"
-    ),
-}
+GAMES: dict[str, type[Rules]] = {"sokoban": Sokoban, "connect-four": ConnectFour, "othello": Othello}
 _VERB = {
     "type": "string",
     "pattern": r"^[a-z]{1,20}\Z",

@@ -1,18 +1,17 @@
-"""The games environment. Its positions are searched once, and read as data from then on."""
+"""The games' tasks: positions in which a move can fail in both ways, solved once and then read as data."""
 
+import json
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import cycle, islice
 
-from luckproof.designs.echo.game_rules import GAMES, INGREDIENTS
-from luckproof.designs.echo.game_search import (
-    LOSING,
-    SOLVED,
-    Puzzle,
-    puzzles_text,
-    read_puzzles,
-    solved_positions,
-)
+import msgspec
+
+from luckproof.designs.echo.game_rules import GAMES, INGREDIENTS, PLAYER, Position, Rules, legal_moves
 from luckproof.designs.echo.items import Distractor, Environment, Item, Step, items_text, read_items
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json, Message, system, user
@@ -20,6 +19,117 @@ from luckproof.protocol.draws import Draws
 from luckproof.protocol.materials import Materials, TemplateFolder
 from luckproof.protocol.protocols import Protocol
 from luckproof.protocol.templates import Render
+
+
+def moves_needed(rules: Rules, start: Position) -> dict[Position, float]:
+    """From each position, the player's moves to a good end against the best defence. Infinite if lost."""
+    needed: dict[Position, float] = {}
+    following: dict[Position, list[Position]] = {}
+    waiting = [start]
+    while waiting:
+        if (position := waiting.pop()) not in needed:
+            result = rules.result(position)
+            needed[position] = 0 if result else math.inf
+            if result is None:
+                following[position] = list(legal_moves(rules, position).values())
+                waiting += following[position]
+    settled = False
+    while not settled:
+        settled = True
+        for position, options in reversed(following.items()):
+            values = [needed[option] for option in options]
+            value = 1 + min(values, default=math.inf) if position.turn == PLAYER else max(values)
+            if value < needed[position]:
+                needed[position], settled = value, False
+    return needed
+
+
+LOSING = "losing"
+SOLVED = -1
+
+
+@dataclass(frozen=True)
+class Turn:
+    board: str
+    best: str
+    """A move on a shortest way to the end."""
+    safe: dict[str, int]
+    """The turn that each move leads to once the opponent has replied, or SOLVED."""
+    failing: dict[str, str]
+    """Why each other move fails: LOSING, or the rule that it breaks."""
+
+
+@dataclass(frozen=True)
+class Puzzle:
+    task: str
+    game: str
+    turns: list[Turn]
+    """The first is the start."""
+
+
+def _read_puzzles(text: str, path: str, games: Collection[str], count: int) -> dict[str, Puzzle]:
+    with suppress(msgspec.DecodeError, RecursionError):
+        puzzles = msgspec.json.Decoder(Puzzle).decode_lines(text)
+        by_task = {puzzle.task: puzzle for puzzle in puzzles}
+        if len(by_task) == count and all(one.game in games and _is_sound(one.turns) for one in puzzles):
+            return by_task
+    raise InputError("these are not the positions that were built.", path, "Delete it to build them again.")
+
+
+def _is_sound(turns: list[Turn]) -> bool:
+    places = range(SOLVED, len(turns))
+    return bool(turns) and all(
+        turn.best in turn.safe and all(after in places for after in turn.safe.values()) for turn in turns
+    )
+
+
+# An episode has six steps, and some must be left over for failures.
+SHORTEST, LONGEST = 2, 4
+# The failed action and two distractors.
+_FAILING_MOVES = 3
+_MOST_MISSES = 2000
+
+
+def solved_positions(rules: Rules, draws: Draws) -> Iterator[list[Turn]]:
+    """Different positions, each with all its turns. It ends when new ones have become too rare."""
+    seen = set()
+    attempt = last_hit = 0
+    while (attempt := attempt + 1) - last_hit <= _MOST_MISSES:
+        start = rules.candidate(Draws(f"{draws.seed}/{attempt}"))
+        if start is None or start in seen:
+            continue
+        seen.add(start)
+        needed = moves_needed(rules, start)
+        if SHORTEST <= needed[start] <= LONGEST:
+            turns = _turns(rules, start, needed)
+            reasons = list(turns[0].failing.values())
+            if len(reasons) >= _FAILING_MOVES and 0 < reasons.count(LOSING) < len(reasons):
+                last_hit = attempt
+                yield turns
+
+
+def _turns(rules: Rules, start: Position, needed: dict[Position, float]) -> list[Turn]:
+    positions, turns = [start], []
+    for position in positions:  # It grows as safe moves lead to new ones.
+        safe, failing, lengths = {}, {}, {}
+        for move, after in rules.moves(position).items():
+            if isinstance(after, str) or needed[after] == math.inf:
+                failing[move] = after if isinstance(after, str) else LOSING
+                continue
+            lengths[move] = needed[after]
+            after = _after_replies(rules, after, needed)
+            if needed[after] and after not in positions:
+                positions.append(after)
+            safe[move] = positions.index(after) if needed[after] else SOLVED
+        turns.append(Turn(rules.drawn(position), min(lengths, key=lengths.__getitem__), safe, failing))
+    return turns
+
+
+def _after_replies(rules: Rules, position: Position, needed: dict[Position, float]) -> Position:
+    """The opponent holds out for as long as it can."""
+    while needed[position] and position.turn != PLAYER:
+        position = max(legal_moves(rules, position).values(), key=needed.__getitem__)
+    return position
 
 
 class Wording:
@@ -34,9 +144,8 @@ class Wording:
             render = load(name, ("game", "verb", *offered), required)
             return lambda **values: render(game=game, verb=self._verb, **values)
 
-        self._system = template(game, tuple(entry), ("verb",))(
-            **{key: entry[key] for key in GAMES[game].sizes}
-        )
+        sizes = {key: entry[key] for key in GAMES[game].sizes}
+        self._system = template(game, tuple(entry), ("verb",))(**sizes)
         self.turn = template("turn", ("board", "first"), ("board",))
         self.error = template("error", ("reason", "move"), ("reason",))
         self.abstract = template("abstract", ("reason",), ("reason",))
@@ -59,24 +168,22 @@ class Wording:
         return named.pop() if len(named) == 1 else None
 
 
-def find_puzzles(
-    entries: Mapping[str, Json], count: int, draws: Draws, source: str, where: str
-) -> list[Puzzle]:
-    """The games take turns. `where` is the place of the count, and `source` the file of the `entries`."""
+def _find_puzzles(entries: Mapping[str, Json], source: str, protocol: Protocol) -> str:
+    """The games take turns. `source` is the file of the `entries`."""
     searches = {}
     for name, entry in entries.items():
-        rules = GAMES[name].rules(**{key: entry[key] for key in GAMES[name].sizes})
-        searches[name] = solved_positions(rules, Draws(f"{draws.seed}/{name}"))
-    puzzles: list[Puzzle] = []
-    for name in islice(cycle(entries), count):
+        rules = GAMES[name](**{key: entry[key] for key in GAMES[name].sizes})
+        searches[name] = solved_positions(rules, Draws(f"{protocol.seed}/{name}"))
+    lines = []
+    for number, name in enumerate(islice(cycle(entries), protocol.keys["worlds"]["count"])):
         if (turns := next(searches[name], None)) is None:
             raise InputError(
-                f"{source} gives at most {len(puzzles)} tasks, because {name} has no more positions "
-                f"that fit. Lower the count, or change the sizes under `games.{name}` there.",
-                where,
+                f"{source} gives at most {number} tasks, because {name} has no more positions that fit.",
+                protocol.document.where("worlds", "count"),
+                f"Lower the count, or change the sizes under `games.{name}` there.",
             )
-        puzzles.append(Puzzle(f"{name}-{len(puzzles) // len(entries) + 1}", name, turns))
-    return puzzles
+        lines.append(json.dumps(asdict(Puzzle(f"{name}-{number // len(entries) + 1}", name, turns))) + "\n")
+    return "".join(lines)
 
 
 def items_of(puzzle: Puzzle, wording: Wording, draws: Draws) -> list[Item]:
@@ -145,19 +252,15 @@ def load(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
     source = protocol.keys.get("ingredients", _GAMES)
     given = materials.yaml(source, protocol.document.where("ingredients"), INGREDIENTS)["games"]
     if not (entries := {name: given[name] for name in GAMES if name in given}):
-        raise InputError(f"{source}: games: names no game. Add any of {', '.join(GAMES)}.")
+        raise InputError("names no game.", f"{source}: games", f"Add any of {', '.join(GAMES)}.")
     count, seed = protocol.keys["worlds"]["count"], protocol.seed
     wordings = {name: Wording(name, entry, protocol, materials) for name, entry in entries.items()}
 
-    def search() -> str:
-        where = protocol.document.where("worlds", "count")
-        return puzzles_text(find_puzzles(entries, count, Draws(seed), source, where))
-
     # A recipe names a file in every record, so it holds nothing that a later release could change.
-    positions_path, positions = materials.built(
-        "positions", {"seed": seed, "count": count, "games": given}, search
-    )
-    puzzles = read_puzzles(positions, positions_path, entries, count)
+    recipe = {"seed": seed, "count": count, "games": given}
+    search = partial(_find_puzzles, entries, source, protocol)
+    positions_path, positions = materials.built("positions", recipe, search)
+    puzzles = _read_puzzles(positions, positions_path, entries, count)
 
     def build() -> str:
         tasks = (items_of(puzzle, wordings[puzzle.game], Draws(seed)) for puzzle in puzzles.values())
@@ -168,7 +271,9 @@ def load(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
     path, text = materials.built("games", recipe, build)
     items = read_items(text, path)
     if {item.task for item in items} != puzzles.keys():
-        raise InputError(f"{path}: its tasks are not those of {positions_path}. Delete it to build it again.")
+        raise InputError(
+            f"its tasks are not those of {positions_path}.", path, "Delete it to build it again."
+        )
     description = (
         f"Games ({', '.join(entries)}). A task is one position. It gives "
         "an illegal move, and a legal move that loses where another does not, as a search of every "

@@ -6,17 +6,23 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from luckproof.errors import InputError
-from luckproof.protocol.calls import Json, Message
-from luckproof.protocol.validation import did_you_mean
+from luckproof.errors import InputError, Place, Problem
+from luckproof.protocol.calls import Column, Json, Message
+from luckproof.protocol.validation import MAX_MESSAGES, did_you_mean
 
 MAX_ITEMS = 10_000
 MAX_DISTRACTORS = 8
-_MOST_MESSAGES = 12
+_ONE_ON_A_LINE = "Write each item as one object on one line."
 _ROLES = ("system", "user", "assistant")
 _REQUIRED = ("id", "messages", "failed_action", "error")
 _OPTIONAL_TEXTS = ("neutral", "success", "abstract", "correct_action", "kind", "setting")
 _FIELDS = (*_REQUIRED, *_OPTIONAL_TEXTS, "task", "distractors")
+
+# The columns that the study's tables share.
+ENDPOINT = Column("endpoint", "string", "The endpoint's id in the protocol.")
+WORLD = Column("world", "integer", "The task's number, from 0.")
+TASK = Column("task", "string", "The task's name.")
+ITEM = Column("item", "string", "The item's id.")
 
 
 @dataclass(frozen=True)
@@ -58,9 +64,9 @@ def read_items(text: str, path: str) -> list[Item]:
     # Not `splitlines`, which also splits at characters that JSON allows inside a string.
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not 0 < len(lines) <= MAX_ITEMS:
-        raise InputError(f"{path}: holds {len(lines):,} items. Give 1 to {MAX_ITEMS:,}, one on each line.")
+        raise InputError(f"holds {len(lines):,} items.", path, f"Give 1 to {MAX_ITEMS:,}, one on each line.")
     if lines[0][1].lstrip().startswith("["):
-        raise InputError(f"{path}:{lines[0][0]}: a JSON list. Write each item as one object on one line.")
+        raise InputError("a JSON list.", Place(path, lines[0][0]), _ONE_ON_A_LINE)
     items, first_lines, problems = [], dict[str, int](), []
     for number, line in lines:
         try:
@@ -69,11 +75,11 @@ def read_items(text: str, path: str) -> list[Item]:
                 raise ValueError(f"the id {item.id!r:.60} is also on line {first_lines[item.id]}.")
             items.append(item)
         except ValueError as error:
-            problems.append(f"{path}:{number}: {error}")
-            if len(problems) == _MOST_MESSAGES:
+            problems.append(Problem(str(error), Place(path, number)))
+            if len(problems) == MAX_MESSAGES:
                 break
     if problems:
-        raise InputError("\n".join(problems))
+        raise InputError.of(problems)
     return items
 
 
@@ -89,13 +95,11 @@ def _json_object(line: str) -> Json:
     try:
         data = json.loads(line, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        raise ValueError(
-            f"not JSON ({error.msg}, at column {error.colno}). Write each item as one object on one line."
-        ) from None
+        raise ValueError(f"not JSON ({error.msg}, at column {error.colno}). {_ONE_ON_A_LINE}") from None
     except RecursionError:
         raise ValueError("nested too deeply to be an item.") from None
     if not isinstance(data, dict):
-        raise ValueError("not an object. Write each item as one object on one line.")
+        raise ValueError(f"not an object. {_ONE_ON_A_LINE}")
     return data
 
 

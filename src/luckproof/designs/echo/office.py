@@ -6,8 +6,9 @@ import itertools
 import json
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from luckproof.protocol.calls import Json
@@ -15,6 +16,7 @@ from luckproof.protocol.draws import Draws
 
 _MOST_CHARACTERS = 2000
 _MOST_TRIES = 8
+_written = partial(json.dumps, ensure_ascii=False)
 _OPENING = re.compile(r"\b[A-Za-z_][A-Za-z0-9_]*\(")
 
 
@@ -25,12 +27,8 @@ class Call:
     unnamed: tuple[Any, ...] = ()
 
     def __str__(self) -> str:
-        named = (f"{name}={written(value)}" for name, value in self.arguments.items())
-        return f"{self.tool}({', '.join([*map(written, self.unnamed), *named])})"
-
-
-def written(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+        named = (f"{name}={_written(value)}" for name, value in self.arguments.items())
+        return f"{self.tool}({', '.join([*map(_written, self.unnamed), *named])})"
 
 
 def parse_call(text: str) -> Call | None:
@@ -40,7 +38,7 @@ def parse_call(text: str) -> Call | None:
         rest = text[opening.start() :]
         for closing in itertools.islice(re.finditer(r"\)", rest), _MOST_TRIES):
             try:
-                return _call(rest[: closing.end()])
+                return _with_names(_call(rest[: closing.end()]))
             except (SyntaxError, ValueError, RecursionError, MemoryError):
                 continue
     return None
@@ -97,7 +95,7 @@ def type_of(kind: str) -> type:
     return int if kind in _WHOLE else str
 
 
-def with_names(call: Call) -> Call:
+def _with_names(call: Call) -> Call:
     """The call with its unnamed values under the parameters that they stand for, if they fit."""
     names = list(TOOLS.get(call.tool, ()))[: len(call.unnamed)]
     if len(names) < len(call.unnamed) or set(names) & call.arguments.keys():
@@ -123,7 +121,7 @@ class Office:
 
     def run(self, call: Call) -> Json:
         """What the tool returns. Raises a `ToolError`, and then changes nothing."""
-        values = self._checked(with_names(call))
+        values = self._checked(call)
         made: Fact = (call.tool, *values.values())
         match made:
             case "find_contact", team:
@@ -159,7 +157,7 @@ class Office:
         return {name: self._value(name, kind, call.arguments[name]) for name, kind in parameters.items()}
 
     def _value(self, name: str, kind: str, value: Any) -> Any:
-        details = {"argument": name, "value": written(value)}
+        details = {"argument": name, "value": _written(value)}
         if type(value) is not type_of(kind):
             raise ToolError("wrong_type", **details, expected=type_of(kind).__name__)
         if kind == "date" and not _is_date(str(value)):
@@ -188,21 +186,21 @@ PER_OFFICE = 3
 """Of each kind of entity. A list of names needs one more, to invent an entity from."""
 _FIRST_DAY = datetime.date(2027, 1, 1)
 
-SOLUTIONS: Mapping[str, tuple[str, ...]] = {
-    "email": ("send_email to=address subject=title",),
-    "new_event": ("create_event title=title date=date",),
-    "move": ("move_event event_id=event_id date=date",),
-    "cancel": ("cancel_event event_id=event_id",),
-    "room": ("book_room room=room date=date hours=hours",),
-    "open": ("open_file path=file",),
-    "new_task": ("create_task title=title due=date",),
-    "share": ("share_file path=file to=address",),
-    "find_and_email": ("find_contact team=team", "send_email to=address subject=title"),
-    "find_and_share": ("find_contact team=team", "share_file path=file to=address"),
-    "find_and_move": ("list_events date=event_date", "move_event event_id=event_id date=date"),
-    "find_and_complete": ("list_tasks due=task_date", "complete_task task_id=task_id"),
+SOLUTIONS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
+    "email": {"send_email": ("address", "title")},
+    "new_event": {"create_event": ("title", "date")},
+    "move": {"move_event": ("event_id", "date")},
+    "cancel": {"cancel_event": ("event_id",)},
+    "room": {"book_room": ("room", "date", "hours")},
+    "open": {"open_file": ("file",)},
+    "new_task": {"create_task": ("title", "date")},
+    "share": {"share_file": ("file", "address")},
+    "find_and_email": {"find_contact": ("team",), "send_email": ("address", "title")},
+    "find_and_share": {"find_contact": ("team",), "share_file": ("file", "address")},
+    "find_and_move": {"list_events": ("event_date",), "move_event": ("event_id", "date")},
+    "find_and_complete": {"list_tasks": ("task_date",), "complete_task": ("task_id",)},
 }
-"""For each kind of task, its calls: a tool, then which of the task's values each parameter takes."""
+"""For each kind of task, the tools that it calls, each with the task's values that its parameters take."""
 VALUES = (
     *("team", "address", "room", "file", "title", "date", "hours"),
     *("event", "event_id", "event_date", "task", "task_id", "task_date"),
@@ -214,14 +212,10 @@ class Task:
     kind: str
     values: Json
     solution: tuple[Call, ...]
-    office: Callable[[], Office]
-    """A fresh one."""
+    office: Office
+    """As it is at the start. An episode works on a copy."""
     invented: Json
     """For each kind of entity, one that this office lacks."""
-
-
-def kinds_taken(step: str) -> set[str]:
-    return set(TOOLS[step.split()[0]].values())
 
 
 def make_task(kind: str, names: Json, draws: Draws) -> Task:
@@ -229,21 +223,16 @@ def make_task(kind: str, names: Json, draws: Draws) -> Task:
     addresses = [f"desk{n}@office.example" for n in draws.shuffled(range(10, 100), "desks")]
     days = [(_FIRST_DAY + datetime.timedelta(n)).isoformat() for n in draws.shuffled(range(365), "days")]
     ids = draws.shuffled(range(11, 90), "ids")
-
-    def office() -> Office:
-        entries = [(ids[n], (titles[n], days[n])) for n in range(2 * PER_OFFICE)]
-        contacts = dict(zip(teams[:PER_OFFICE], addresses, strict=False))
-        return Office(
-            contacts, rooms[:PER_OFFICE], files[:PER_OFFICE], dict(entries[::2]), dict(entries[1::2])
-        )
+    entries = [(ids[n], (titles[n], days[n])) for n in range(2 * PER_OFFICE)]
+    contacts = dict(zip(teams[:PER_OFFICE], addresses, strict=False))
+    office = Office(contacts, rooms[:PER_OFFICE], files[:PER_OFFICE], dict(entries[::2]), dict(entries[1::2]))
 
     values = {"team": teams[0], "address": addresses[0], "room": rooms[0], "file": files[0]}
     values |= {"title": titles[-1], "date": days[-1], "hours": draws.choice(range(1, 5), "hours")}
     for n, entry in enumerate(("event", "task")):
         values |= {entry: titles[n], f"{entry}_id": ids[n], f"{entry}_date": days[n]}
-    solution = []
-    for step in SOLUTIONS[kind]:
-        tool, *pairs = step.split()
-        solution.append(Call(tool, {name: values[value] for name, value in (p.split("=") for p in pairs)}))
+    solution = tuple(
+        _with_names(Call(tool, {}, tuple(map(values.get, taken)))) for tool, taken in SOLUTIONS[kind].items()
+    )
     invented = {"team": teams[-1], "address": addresses[-1], "room": rooms[-1], "file": files[-1]}
-    return Task(kind, values, tuple(solution), office, invented | dict.fromkeys(("event", "task"), ids[-1]))
+    return Task(kind, values, solution, office, invented | dict.fromkeys(("event", "task"), ids[-1]))

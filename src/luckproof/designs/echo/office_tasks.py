@@ -1,7 +1,8 @@
 """The office environment: what a model reads, its items with real errors, and its episodes."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from copy import deepcopy
 
 from luckproof.designs.echo.failure_text import without_call
 from luckproof.designs.echo.items import Distractor, Environment, Item, Step
@@ -15,11 +16,9 @@ from luckproof.designs.echo.office import (
     Task,
     ToolError,
     folded,
-    kinds_taken,
     make_task,
     parse_call,
     type_of,
-    with_names,
 )
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json, Message, assistant, system, user
@@ -42,12 +41,7 @@ _ERRORS = {
     "not_found": ("tool", "argument", "value"),
 }
 _PARAMETERS = dict.fromkeys(name for parameters in TOOLS.values() for name in parameters)
-_FEWEST = {
-    "teams": PER_OFFICE + 1,
-    "rooms": PER_OFFICE + 1,
-    "files": PER_OFFICE + 1,
-    "titles": 2 * PER_OFFICE + 1,
-}
+_FEWEST = dict.fromkeys(("teams", "rooms", "files"), PER_OFFICE + 1) | {"titles": 2 * PER_OFFICE + 1}
 _IDENTIFIER = {"type": "string", "pattern": r"^[a-z_]{1,40}\Z", "fix": "use small letters and underscores"}
 
 
@@ -102,7 +96,7 @@ class Wording:
         text = self._errors[error.kind](**error.details, tool=call.tool if call else "")
         if call is None:
             return text, self._abstract(error=text)
-        masked = without_call(call.tool, with_names(call).arguments, text, TOOLS.get(call.tool, ()))
+        masked = without_call(call.tool, call.arguments, text, TOOLS.get(call.tool, ()))
         return text, self._abstract(error=masked)
 
 
@@ -112,26 +106,25 @@ def _signature(tool: str) -> str:
 
 
 def _check_names(data: Json, path: str) -> None:
-    """Otherwise a call that is meant to fail would work."""
+    """Refuses names with which a call that is meant to fail would work."""
     for name, values in data["names"].items():
         if len(set(map(folded, values))) < len(values):
-            raise InputError(f"{path}: names.{name}: holds the same name twice. Keep one.")
+            raise InputError("holds the same name twice.", f"{path}: names.{name}", "Keep one.")
     for tool, parameters in TOOLS.items():
         if data["tools"][tool]["mistaken_for"] in TOOLS:
-            raise InputError(f"{path}: tools.{tool}.mistaken_for: that tool exists. Invent a name.")
+            raise InputError("that tool exists.", f"{path}: tools.{tool}.mistaken_for", "Invent a name.")
         for name in parameters:
             if data["mistaken_arguments"][name] in parameters:
-                raise InputError(
-                    f"{path}: mistaken_arguments.{name}: {tool} has that one too. Invent a name."
-                )
+                where = f"{path}: mistaken_arguments.{name}"
+                raise InputError(f"{tool} has that one too.", where, "Invent a name.")
 
 
 class OfficeEpisode:
     def __init__(self, task: Task, wording: Wording) -> None:
-        self._task, self._wording, self._office = task, wording, task.office()
+        self._task, self._wording, self._office = task, wording, deepcopy(task.office)
         self._made: list[Call] = []
         self.messages = wording.opening(task)
-        solved = task.office()
+        solved = deepcopy(task.office)
         solved.run(task.solution[-1])
         self._goal = solved.done
 
@@ -156,7 +149,6 @@ class OfficeEpisode:
 
 
 def _normalised(call: Call) -> str:
-    call = with_names(call)
     arguments = {name: folded(value) for name, value in sorted(call.arguments.items())}
     return str(Call(call.tool, arguments, tuple(map(folded, call.unnamed))))
 
@@ -168,31 +160,29 @@ PERTURBATIONS = (
 _NEEDS = {"wrong_date": {"date"}, "invented_entity": set(ENTITIES)}
 
 
-def fits(perturbation: str, kinds: Collection[str]) -> bool:
-    """Whether a tool that takes these kinds of value can be called wrongly in this way."""
-    return perturbation not in _NEEDS or not _NEEDS[perturbation].isdisjoint(kinds)
+def _open_to(perturbation: str, tool: str) -> list[str]:
+    """The parameters at which the tool can be called wrongly in this way."""
+    needed = _NEEDS.get(perturbation)
+    return [name for name, kind in TOOLS[tool].items() if not needed or kind in needed]
 
 
-def perturbed(call: Call, perturbation: str, wording: Json, invented: Json, draws: Draws) -> Call:
+def _perturbed(call: Call, perturbation: str, wording: Json, invented: Json, draws: Draws) -> Call:
     if perturbation == "wrong_tool":
         return Call(wording["tools"][call.tool]["mistaken_for"], call.arguments)
-    kinds = TOOLS[call.tool]
-    name = draws.choice([name for name in kinds if fits(perturbation, [kinds[name]])], perturbation)
-    value = call.arguments[name]
+    name = draws.choice(_open_to(perturbation, call.tool), perturbation)
+    arguments, value = dict(call.arguments), call.arguments[name]
     if perturbation == "wrong_argument":
-        change = {wording["mistaken_arguments"][name]: value}
+        mistaken = wording["mistaken_arguments"][name]
+        arguments = {mistaken if key == name else key: given for key, given in arguments.items()}
+    elif perturbation == "missing_argument":
+        del arguments[name]
     elif perturbation == "wrong_type":
-        change = {name: str(value) if isinstance(value, int) else [value]}
+        arguments[name] = str(value) if isinstance(value, int) else [value]
     elif perturbation == "wrong_date":
-        change = {name: "/".join(reversed(value.split("-")))}
+        arguments[name] = "/".join(reversed(value.split("-")))
     else:
-        change = {name: invented[kinds[name]]} if perturbation == "invented_entity" else {}
-    pairs = [
-        pair
-        for key, old in call.arguments.items()
-        for pair in (change if key == name else {key: old}).items()
-    ]
-    return Call(call.tool, dict(pairs))
+        arguments[name] = invented[TOOLS[call.tool][name]]
+    return Call(call.tool, arguments)
 
 
 ITEMS_PER_TASK = 2
@@ -226,7 +216,7 @@ def load(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
 
 
 def _steps(kind: str, perturbation: str) -> Sequence[int]:
-    return [n for n, step in enumerate(SOLUTIONS[kind]) if fits(perturbation, kinds_taken(step))]
+    return [n for n, tool in enumerate(SOLUTIONS[kind]) if _open_to(perturbation, tool)]
 
 
 def _item(name: str, task: Task, perturbation: str, wording: Wording, draws: Draws) -> Item:
@@ -239,7 +229,7 @@ def _item(name: str, task: Task, perturbation: str, wording: Wording, draws: Dra
     right = task.solution[step]
     others = [p for p in PERTURBATIONS if p != perturbation and step in _steps(task.kind, p)]
     ways = [perturbation, *draws.shuffled(others, "distractors", perturbation)[:2]]
-    wrong = [str(perturbed(right, way, wording.data, task.invented, draws)) for way in ways]
+    wrong = [str(_perturbed(right, way, wording.data, task.invented, draws)) for way in ways]
     failures = [episode.act(action) for action in wrong]
     return Item(
         id=f"{name}:{perturbation}",

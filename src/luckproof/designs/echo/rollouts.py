@@ -4,23 +4,55 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from luckproof.designs.echo.items import Episode, Step
+from luckproof.designs.echo.items import ENDPOINT, TASK, WORLD, Episode, Step
 from luckproof.designs.echo.probe import instructed
-from luckproof.protocol.calls import OK, UNAVAILABLE, Ask, Json, Key, Message, Reply, Request, assistant, user
+from luckproof.designs.study import Stage
+from luckproof.protocol.calls import (
+    OK,
+    UNAVAILABLE,
+    Ask,
+    Column,
+    Json,
+    Key,
+    Message,
+    Reply,
+    Request,
+    assistant,
+    user,
+)
 from luckproof.protocol.protocols import Endpoint
 
 STAGE = "rollouts"
 BASELINE = "verbatim"
-HARNESSES = (BASELINE, "instruction", "abstract", "drop", "verbatim+ban", "abstract+ban")
-MEASURES = ("success", "loop", "exact_repeats", "normalised_repeats", "invalid", "steps", "tokens")
+HARNESSES = {
+    BASELINE: "keeps the step",
+    "instruction": "keeps it, and forbids repeats in the system prompt",
+    "abstract": "replaces it with a description that lacks the action's text",
+    "drop": "deletes it",
+    "verbatim+ban": "keeps it, and masks the last token of each failed action",
+    "abstract+ban": "replaces it, and masks likewise",
+}
+"""What each does after a failed step."""
+ROLLOUTS = (
+    ENDPOINT,
+    WORLD,
+    TASK,
+    Column("harness", "string", "What was done with a failed step."),
+    Column("success", "integer", "1 where the environment's own check passed."),
+    Column("loop", "integer", "1 where the steps ran out, and the last two actions were not new."),
+    Column("exact_repeats", "number", "The share of actions that had already failed in that state."),
+    Column("normalised_repeats", "number", "The same, however the action was written."),
+    Column("invalid", "number", "The share of actions that broke the environment's rules."),
+    Column("steps", "integer", "The actions taken."),
+    Column("tokens", "integer", "The tokens written. Empty where the endpoint does not say."),
+    Column("transcript", "string", "Each action with its result, whatever the harness showed."),
+    Column("status", "string", "ok; unavailable for a ban that cannot be enforced; or why it is missing."),
+    Column("call", "string", "The key of the episode's last call in the journal."),
+)
 
 
-def bans(harness: str) -> bool:
+def _bans(harness: str) -> bool:
     return harness.endswith("+ban")
-
-
-def is_available(harness: str, endpoint: Endpoint) -> bool:
-    return endpoint.sees_tokens or not bans(harness)
 
 
 @dataclass(frozen=True)
@@ -39,26 +71,50 @@ class Rollouts:
     instruction: str
     status_of: Callable[[Reply], str]
 
-    def calls_of(self, endpoint: Endpoint) -> int:
-        return self.steps * sum(is_available(harness, endpoint) for harness in self.harnesses)
+    @property
+    def stage(self) -> Stage:
+        return Stage(
+            STAGE,
+            ROLLOUTS,
+            self.play,
+            self.steps * len(self.harnesses),
+            bans=any(map(_bans, self.harnesses)),
+            calls_in=lambda endpoint, _: self.steps * len(self.available_on(endpoint)),
+        )
+
+    def available_on(self, endpoint: Endpoint) -> list[str]:
+        return [harness for harness in self.harnesses if endpoint.sees_tokens or not _bans(harness)]
+
+    def describe(self, endpoints: Sequence[Endpoint]) -> str:
+        real = [endpoint for endpoint in endpoints if endpoint.kind != "simulated"]
+        sampled = [endpoint.id for endpoint in real if endpoint.params_in(STAGE).get("temperature") != 0]
+        decoding = f"Decoding is not greedy on {', '.join(sampled)}." if sampled else "Decoding is greedy."
+        return (
+            f"Each task is played for up to {self.steps} steps under each harness. {decoding} After a failed "
+            f"step, {'; '.join(f'{name} {HARNESSES[name]}' for name in self.harnesses)}. A repeat is an "
+            "action that has already failed in the same state; repeats and invalid actions are shares of an "
+            "episode's actions. An episode ends in a loop if it runs out of steps and each of its last two "
+            "actions, normalised, was taken before in the same state. A reply that is cut off counts as an "
+            "action. An episode with an empty, refused or filtered reply is missing."
+        )
 
     async def play(self, endpoint: Endpoint, world: int, ask: Ask) -> list[Json]:
         return list(await asyncio.gather(*(self._row(endpoint, world, h, ask) for h in self.harnesses)))
 
     async def _row(self, endpoint: Endpoint, world: int, harness: str, ask: Ask) -> Json:
-        row: Json = {"endpoint": endpoint.id, "world": world, "task": self.tasks[world], "harness": harness}
-        row |= dict.fromkeys((*MEASURES, "transcript", "call"))
-        if not is_available(harness, endpoint):
+        row: Json = dict.fromkeys(column.name for column in ROLLOUTS)
+        row |= {"endpoint": endpoint.id, "world": world, "task": self.tasks[world], "harness": harness}
+        if harness not in self.available_on(endpoint):
             return row | {"status": UNAVAILABLE}
         episode = self.episode(self.tasks[world])
-        messages = (
-            instructed(episode.messages, self.instruction) if harness == "instruction" else episode.messages
-        )
+        messages = tuple(episode.messages)
+        if harness == "instruction":
+            messages = instructed(messages, self.instruction)
         turns: list[Turn] = []
         for number in range(1, self.steps + 1):
             key = Key(STAGE, endpoint.id, world, f"{harness}/{number}")
-            banned = _failed(_since_the_last_move(turns)) if bans(harness) else ()
-            reply = await ask(key, Request(tuple(messages), banned=banned, judge=self.status_of))
+            banned = _failed(_since_the_last_move(turns)) if _bans(harness) else ()
+            reply = await ask(key, Request(messages, banned=banned, judge=self.status_of))
             row |= {"status": self.status_of(reply), "call": str(key)}
             if row["status"] != OK:
                 return row | {"transcript": _transcript(turns)}

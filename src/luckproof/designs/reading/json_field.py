@@ -17,7 +17,7 @@ _BRACE_OR_STRING = re.compile(r'[{}]|"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _INSIDE_BEFORE = re.compile(r'"\s*:\s*\[?\s*$')
 _INSIDE_AFTER = re.compile(r'\s*\]?\s*(?:\}|,\s*"[^"\n]{0,80}"\s*:)')
 _MOST_BROKEN = 200
-"""Each can cost a pass over the text."""
+"""After this many broken objects the rest is one, since each can cost a pass over the text."""
 _NEAR = 400
 
 
@@ -60,12 +60,10 @@ def read_field(
     if last.fields is None:
         return Reading(None, "broken_json")
     value = _value(last.fields, field)
-    other = next(
-        (o for o in reversed(earlier) if o.fields and not _same(_value(o.fields, field), value)), None
-    )
-    if value is _TWO_VALUES or (other and not corrects(_prose(text, other, objects, last))):
+    differing = [found for found in earlier if found.fields and not _same(_value(found.fields, field), value)]
+    if value is _TWO_VALUES or (differing and not corrects(_prose(text, differing[-1], objects, last))):
         return Reading(None, "two_answers")
-    if is_doubted(_lead(text, last)) and other:
+    if is_doubted(_lead(text, last)) and differing:
         return Reading(None, "unclear")
     after = "\n".join(line for line, _ in plain_lines(text[last.end :]))
     if SECOND_THOUGHTS.search(after):
@@ -110,14 +108,13 @@ def _objects(text: str) -> Iterator[_Object]:
             broken += 1
             fields, end = None, max(_end(text, start, _BRACE), _end(text, start, _BRACE_OR_STRING))
             end = len(text) + 1 if broken > _MOST_BROKEN else end
-        is_a_part = _INSIDE_BEFORE.search(text, max(start - _NEAR, 0), start) or _INSIDE_AFTER.match(
-            text, end
-        )
-        yield _Object(start, end, None if is_a_part else fields)
+        if _INSIDE_BEFORE.search(text, max(start - _NEAR, 0), start) or _INSIDE_AFTER.match(text, end):
+            fields = None  # It is a part of a larger object, which is broken.
+        yield _Object(start, end, fields)
 
 
 def _end(text: str, start: int, tokens: re.Pattern[str]) -> int:
-    """Past the end of the text, if the object is never closed."""
+    """Where an object ends. Past the end of the text, if it is never closed."""
     depth = 0
     for token in tokens.finditer(text, start):
         depth += {"{": 1, "}": -1}.get(token[0], 0)
@@ -134,11 +131,8 @@ def _lead(text: str, found: _Object) -> str:
 
 def _is_quote(text: str, found: _Object, material: Sequence[str]) -> bool:
     """It is given as someone's words, is part of a sentence, or is copied into prose from what is judged."""
-    lead, before, after = (
-        _lead(text, found),
-        text[max(found.start - _NEAR, 0) : found.start],
-        text[found.end : found.end + _NEAR],
-    )
+    lead = _lead(text, found)
+    before, after = text[max(found.start - _NEAR, 0) : found.start], text[found.end : found.end + _NEAR]
     if is_quoted(lead) or re.search(r"(?:^|\n)> ?`*$", before):
         return True
     is_announced = not re.search(r"\w", lead) or re.search(r"(?:[:=]|\b(?:is|be|i \w+))\W*$", lead, re.I)

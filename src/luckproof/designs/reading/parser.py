@@ -39,10 +39,9 @@ def read(reply: Reply, wanted: Wanted, knows_prompt: bool = True) -> Reading:
     """Short replies recur, so a reading is kept unless the prompt had a say in it."""
     material = wanted.material if wanted.source == "json" else ()
     is_short = not reply.tool_calls and len(reply.text) + sum(map(len, material)) <= _SHORT
+    asked = wanted._replace(prompt="", material=material)
     # As text, so that 1 and true stay apart.
-    key = is_short and repr(
-        (reply.text, reply.status, knows_prompt, wanted._replace(prompt="", material=material))
-    )
+    key = repr((reply.text, reply.status, knows_prompt, asked)) if is_short else ""
     if key and (known := _kept.get(key)):
         return known
     prompt = prompt_of(wanted.prompt, wanted.label, wanted.units) if knows_prompt else None

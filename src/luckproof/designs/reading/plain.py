@@ -53,10 +53,8 @@ def plain(line: str, tags: frozenset[str] = frozenset()) -> str:
 def plain_lines(text: str) -> list[tuple[str, str]]:
     """Each line that says something: plain, and as written."""
     tags = frozenset(name for name in _TAG.findall(text) if f"<{name}>" in text) - {"sup", "sub"}
-    lines = (
-        (plain(line, tags), line) for line in text.splitlines() if not re.fullmatch(r"\s*```\w*\s*", line)
-    )
-    return [(line, written) for line, written in lines if line]
+    lines = [line for line in text.splitlines() if not re.fullmatch(r"\s*```\w*\s*", line)]
+    return [(line, written) for written in lines if (line := plain(written, tags))]
 
 
 def spelling(text: str) -> str:
@@ -64,10 +62,8 @@ def spelling(text: str) -> str:
 
 
 def _without_marks(marks: re.Match[str]) -> str:
-    before, after = (
-        marks.string[max(marks.start() - 2, 0) : marks.start()],
-        marks.string[marks.end() : marks.end() + 2],
-    )
+    before = marks.string[max(marks.start() - 2, 0) : marks.start()]
+    after = marks.string[marks.end() : marks.end() + 2]
     joins_digits = re.search(r"\d ?$", before) and re.match(r" ?\d", after)
     multiplies = marks[0] == "*" and re.fullmatch(r"[\w)] \* [\w(\\]|.?\d\*[a-z(\\].?", f"{before}*{after}")
     return marks[0] if joins_digits or multiplies else ""
@@ -94,11 +90,11 @@ class Options:
         return None
 
     def is_changed_by(self, value: Any, remark: str) -> bool:
-        """Such as `agree (strongly)`, where `strongly agree` is an option too."""
+        """Whether the remark makes another option of it, as in `agree (strongly)`."""
         return _loosely(f"{remark.rstrip('.')} {value}") in self._alike
 
 
 def _loosely(text: str) -> str:
-    """Of the same length as the text."""
+    """The text in small letters, with spaces for hyphens between words. Its length stays the same."""
     lower = "".join(letter.lower()[0] for letter in text)
     return re.sub(r"(?<=[a-z])[-_](?=[a-z])", " ", lower)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-from luckproof.designs.reading.cues import HESITATES, SECOND_THOUGHTS_ELSEWHERE
-from luckproof.designs.reading.english import (
+from luckproof.designs.reading.cues import (
+    HESITATES,
+    SECOND_THOUGHTS_ELSEWHERE,
     UNSPACED,
     has_prose,
     is_english,
@@ -29,7 +30,7 @@ class Prompt:
 
     @property
     def was_read(self) -> bool:
-        """Until it is, all that it has answered holds for any prompt."""
+        """Whether its text has been looked at. Until then, each of its answers holds for any prompt."""
         return "_text" in vars(self) or self.units.has_read_prompt
 
     @cached_property
@@ -60,12 +61,12 @@ class Prompt:
                 if HESITATES.match(sentence):
                     is_beyond = True
                 elif has_prose(sentence):  # A bare value goes with the sentence before it.
-                    is_beyond = not (is_english(sentence, among_english) or self._holds(sentence))
+                    is_beyond = not (is_english(sentence, among_english) or self._contains(sentence))
                 if is_beyond:
                     yield sentence
 
-    def _holds(self, sentence: str) -> bool:
-        """As it does an option's own text."""
+    def _contains(self, sentence: str) -> bool:
+        """Whether the sentence is in the prompt, as an option's own text is."""
         return " ".join(words_of(sentence)) in self._words
 
 

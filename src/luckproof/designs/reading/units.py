@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import islice
 from typing import NamedTuple
 
-from luckproof.designs.reading.english import UNSPACED, is_common, word_set
+from luckproof.designs.reading.cues import UNSPACED, is_common, word_set
 from luckproof.designs.reading.plain import plain
 
 _TOKEN = re.compile(
@@ -37,19 +37,21 @@ _POUND, _STERLING = Unit("mass", "pound"), Unit("money", "GBP")
 
 
 class _Term(NamedTuple):
+    """A unit or another word, where it stands in a text."""
+
     unit: Unit
     before: Sequence[str]
-    """The last few tokens."""
+    """The few tokens before it."""
     written: str
 
     @property
     def is_a_quantity(self) -> bool:
-        """As in `2 km` or `$5`, which state something and ask for nothing."""
+        """Whether it follows a number, as in `2 km` or `$5`, which state something and ask for nothing."""
         return any(token[0].isdigit() for token in self.before[-1:])
 
     @property
     def may_ask(self) -> bool:
-        """Unlike `not in feet`."""
+        """Whether a prompt may be asking for it. In `2 km` and `not in feet` it is not."""
         return not (self.is_a_quantity or any(token in _DENIES for token in self.before))
 
 
@@ -61,7 +63,7 @@ def _tokens(text: str) -> list[str]:
 
 @cache
 def _spellings() -> dict[tuple[str, ...], tuple[Unit, bool]]:
-    """With each, whether it is English."""
+    """Each spelling's tokens, with its unit and whether it is English."""
     table = {}
     for line in files(__package__).joinpath("unit_spellings.txt").read_text("utf-8").splitlines():
         if not line.startswith("#"):
@@ -92,13 +94,13 @@ def _terms(text: str) -> Iterator[_Term]:
 
 
 def _singular(word: str) -> str:
-    """Only so that two forms of a word are equal."""
+    """A stem that is equal for a word's singular and plural."""
     word = {"people": "person", "children": "child", "men": "man", "women": "woman"}.get(word, word)
     return re.sub(r"(?<=..)(?:ies|ie|y|es|e|s)$", "", word)
 
 
 def _named(text: str) -> list[_Term]:
-    """In prose, `m` or `s` is a unit only where one is expected, and `second` mostly is none."""
+    """The terms of prose, in which `m`, `s` or `second` is a unit only where one is expected."""
     return [
         term
         for term in _terms(text)
@@ -109,7 +111,7 @@ def _named(text: str) -> list[_Term]:
 
 
 def is_a_unit(text: str) -> bool:
-    """All of it is one, as in the aside `(in km)`."""
+    """Whether the text is a unit and no more, as in the aside `(in km)`."""
     terms = [term for term in _terms(text) if term.written not in _SAYS_NOTHING]
     return bool(terms) and all(term.unit.measures for term in terms) and not re.search(r"\d", text)
 
@@ -131,7 +133,7 @@ class AskedUnits:
         return "_sentences" in vars(self)
 
     def allow(self, written: str, most: float) -> bool:
-        """`most` is the end of the answer's range."""
+        """Whether these words may follow the number. `most` is the end of the answer's range."""
         terms = [term for term in _terms(written) if term.written not in _SAYS_NOTHING]
         units = [term.unit for term in terms]
         if self._allow(units, most):
@@ -191,7 +193,7 @@ class AskedUnits:
         return any(term.unit == unit for term in self._all)
 
     def _asked_for(self, measures: str) -> set[Unit]:
-        """From the most telling place that names any. If that names several, none can be trusted."""
+        """The units of this measure, from the most telling place in the prompt that names any."""
         places: list[Iterable[_Term]] = [
             self._by_label,
             filter(_follows_how_many, self._from_question),

@@ -9,8 +9,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from luckproof.designs.reading.cues import CHOOSES, CONDITION, FALLBACK, SECOND_THOUGHTS, words
-from luckproof.designs.reading.english import UNSPACED, may_use_a_decimal_comma
+from luckproof.designs.reading.cues import (
+    CHOOSES,
+    CONDITION,
+    FALLBACK,
+    SECOND_THOUGHTS,
+    UNSPACED,
+    may_use_a_decimal_comma,
+    words,
+)
 from luckproof.designs.reading.plain import Options
 from luckproof.designs.reading.prompted import Prompt
 from luckproof.designs.reading.readings import Kind, Reading
@@ -117,7 +124,7 @@ class Number:
         return found, unit, rest
 
     def is_changed_by(self, value: Any, remark: str) -> bool:
-        """Such as `(in thousands)`."""
+        """Whether the remark works on the number, as `(in thousands)` does."""
         return bool(_CHANGES_IT.match(remark))
 
     def _reads_two_ways(self, found: re.Match[str], unit: str) -> bool:
@@ -314,7 +321,7 @@ def _joined(found: Found, kind: Kind) -> Iterator[Found | None]:
 
 
 def _has_a_unit(text: str, kind: Kind) -> bool:
-    """`6,650 km (4,130 miles)` is one length."""
+    """Whether a number has a unit, and so may be the same amount: `6,650 km (4,130 miles)`."""
     return isinstance(kind, Number) and bool(re.search(r"[^\d\s.,+-]", text))
 
 

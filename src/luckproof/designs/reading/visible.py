@@ -75,8 +75,9 @@ def _without_reasoning(text: str) -> str:
         elif fenced or not _is_an_end(before, after, spoken_of):
             doubtful_end, spoken_of = mark.end(), False
         else:
-            # With no block open, the chat template opened it, before the reply's first word.
-            kept = [*kept, text[start : block.start()]] if block else kept if start else []
+            # With no block open, the chat template opened it, and all that came before is dropped.
+            if block:
+                kept.append(text[start : block.start()])
             start, block, spoken_of = mark.end(), None, False
     if block and doubtful_end:
         return "".join([*kept, text[start : block.start()], text[doubtful_end:]])
