@@ -39,8 +39,8 @@ def place_under(where: str, *keys: str | int) -> str:
 class WayOut(Enum):
     """The ways out that depend on how a run was started, in the words for a study folder."""
 
-    ADD_PRICE = "Add `prices: {{{endpoint}: {{input: 1.0, output: 4.0}}}}`, in dollars per million tokens."
-    GO_ON = "To go on without pausing, add go_on={endpoint} to --config."
+    ADD_PRICE = "Add `prices: {{{about}: {{input: 1.0, output: 4.0}}}}`, in dollars per million tokens."
+    GO_ON = "To go on without pausing, add go_on={about} to --config."
     CORRECT_MODEL = (
         "Correct it, and if the protocol is frozen record that with `luckproof amend` (`--withdraw` closes "
         "an endpoint that is gone)."
@@ -50,7 +50,7 @@ class WayOut(Enum):
     )
     REHEARSE = "`snakemake --cores 8 rehearsal` runs the same study on simulated agents, with no model."
     HIDE_KEY = "Remove it, put it in an environment variable, and name that variable under `api_key_env`."
-    EXPORT_KEY = "Export {endpoint}, or name another variable under `api_key_env`."
+    EXPORT_KEY = "Export {about}, or name another variable under `api_key_env`."
     ADD_ADDRESS = "Give your server's under `api_base` or `api_base_env`."
     SERVE_MODEL = "Serve it with vLLM or the like, and name it as hosted_vllm/NAME with an `api_base`."
     SET_CONTEXT = "Set `num_ctx` under `params` to hold your longest prompt and its reply, such as 32768."
@@ -64,16 +64,16 @@ class Problem:
     place: str = ""
     """A `Place`, or else the name of an option, an endpoint or the like."""
     way_out: str | WayOut = ""
-    endpoint: str = ""
-    """The id that a `WayOut` names."""
+    about: str = ""
+    """What a `WayOut` names, such as an endpoint's id."""
 
 
 class LuckproofError(Exception):
     exit_code = 1
 
-    def __init__(self, cause: str, place: str = "", way_out: str | WayOut = "", endpoint: str = "") -> None:
+    def __init__(self, cause: str, place: str = "", way_out: str | WayOut = "", about: str = "") -> None:
         super().__init__(cause)
-        self.problems = [Problem(cause, place, way_out, endpoint)]
+        self.problems = [Problem(cause, place, way_out, about)]
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Self:
@@ -95,7 +95,7 @@ class LuckproofError(Exception):
             place = name_of(problem.place) if isinstance(problem.place, Place) else problem.place
             way_out = problem.way_out
             if isinstance(way_out, WayOut):
-                way_out = (ways or {}).get(way_out, way_out.value).format(endpoint=problem.endpoint)
+                way_out = (ways or {}).get(way_out, way_out.value).format(about=problem.about)
             said = f"{problem.cause} {way_out}" if way_out else problem.cause
             lines.append(f"{place}: {said}" if place else said)
         return "\n".join(lines)

@@ -5,10 +5,7 @@ from pathlib import Path
 
 from luckproof.cli import Command, chosen_protocol
 from luckproof.errors import InputError
-from luckproof.pipeline.amending.amend import amend, give_up_unregistered
 from luckproof.protocol.settings import load_settings
-from luckproof.records.registration.gate import chain_of, describe
-from luckproof.records.registration.proofs import evidence_of
 
 
 def add_arguments(parser: Command) -> None:
@@ -53,6 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _amend_unregistered(arguments: argparse.Namespace) -> None:
+    from luckproof.pipeline.amending.amend import give_up_unregistered
+
     if not arguments.give_up or arguments.withdraw or arguments.upgrade or arguments.close is not None:
         raise InputError(
             "--record goes with --give-up alone.", way_out="For any other change, start a new run."
@@ -63,6 +62,10 @@ def _amend_unregistered(arguments: argparse.Namespace) -> None:
 
 
 def _amend_registered(arguments: argparse.Namespace) -> None:
+    from luckproof.pipeline.amending.amend import amend
+    from luckproof.records.registration.gate import chain_of, describe
+    from luckproof.records.registration.proofs import evidence_of
+
     root, chosen = Path(), chosen_protocol(arguments)
     frozen = sorted(path.parts[-4] for path in root.glob("records/*/confirmatory/registration/manifest.json"))
     if frozen and not chosen:

@@ -9,17 +9,15 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from luckproof.cli import Command, audit_text, user_path
+from luckproof.cli import Command, user_path
 from luckproof.errors import InputError, LuckproofError, Place, WayOut
-from luckproof.pipeline.checks.panel import check_params
-from luckproof.pipeline.forecast import forecast
 from luckproof.protocol.calls import Json
 from luckproof.protocol.settings import CONFIG_FILE, Settings, load_settings
-from luckproof.tasks.auditing.audit_page import conclude, notes_on
-from luckproof.tasks.auditing.audit_protocol import PROTOCOL
-from luckproof.tasks.auditing.audit_run import default_worlds, experiment_in, run_audit
-from luckproof.tasks.auditing.options import Audit
+
+if TYPE_CHECKING:
+    from luckproof.tasks.auditing.options import Audit
 
 REFERENCE = """\
 an instruction's file:
@@ -82,7 +80,6 @@ keys of --json (an estimate has estimate, low, high, general_low, general_high, 
 _OPTIONS = {
     "params": "--param",
     "timeout_s": "--timeout",
-    "budget_usd": "--budget",
     "function_processes": "--processes",
     "api_base": "--api-base",
     "api_base_env": "--api-base-env",
@@ -98,13 +95,14 @@ _WAYS_OUT = {
     WayOut.CORRECT_PARAMS: "Correct --param, and name a new --out.",
     WayOut.REHEARSE: "--model simulated/carries-luck runs the same audit on simulated agents, with no model.",
     WayOut.HIDE_KEY: "Remove it, put it in an environment variable, and name that with --api-key-env.",
-    WayOut.EXPORT_KEY: "Export {endpoint}, or name another variable with --api-key-env.",
+    WayOut.EXPORT_KEY: "Export {about}, or name another variable with --api-key-env.",
     WayOut.ADD_ADDRESS: "Give your server's with --api-base or --api-base-env.",
     WayOut.SERVE_MODEL: "Serve it with vLLM or the like, and name it as hosted_vllm/NAME with an --api-base.",
     WayOut.SET_CONTEXT: "Set `num_ctx` with --param to hold your longest prompt and reply, such as 32768.",
     WayOut.RAISE_TIMEOUT: "Raise --timeout and run the same command.",
     WayOut.ONE_PROCESS: "Set --processes to 1 and run the same command: every reply so far is kept.",
 }
+"""An audit's user typed options, and has no protocol or workflow to be sent to."""
 
 
 def add_arguments(parser: Command) -> None:
@@ -156,6 +154,8 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from luckproof.cli import audit_text
+
     junit = None if arguments.dry_run else arguments.junit
     is_junit_ours = False
     try:
@@ -169,7 +169,7 @@ def run(arguments: argparse.Namespace) -> int:
         with redirect_stdout(sys.stderr):
             result = _audit(arguments)
     except (LuckproofError, OSError) as error:
-        message = _in_audit_words(error) if isinstance(error, LuckproofError) else str(error)
+        message = error.words(_option_at, _WAYS_OUT) if isinstance(error, LuckproofError) else str(error)
         if arguments.json:
             print(json.dumps({"passed": False, "error": message}))
         if junit and is_junit_ours:
@@ -184,16 +184,10 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if arguments.dry_run or result["passed"] else 1
 
 
-def _in_audit_words(error: LuckproofError) -> str:
-    """An audit's user typed options, and has no protocol or workflow to be sent to."""
-    message = error.words(_option_at, _WAYS_OUT)
-    for key, option in _OPTIONS.items():
-        message = message.replace(f"under `{key}`", f"with {option}").replace(f"`{key}`", option)
-    return message
-
-
 def _option_at(place: Place) -> str:
     """The option behind a key of the protocol or of the settings, neither of which the user has seen."""
+    from luckproof.tasks.auditing.audit_protocol import PROTOCOL
+
     if place.file == CONFIG_FILE and place.keys[:1] == ("prices",):
         return "--price"
     if place.file == PROTOCOL and place.keys[:1] == ("stages",):
@@ -210,6 +204,13 @@ def _option_at(place: Place) -> str:
 
 
 def _audit(arguments: argparse.Namespace) -> Json:
+    from luckproof.cli.audit_text import show_cost
+    from luckproof.pipeline.checks.panel import check_params
+    from luckproof.pipeline.forecast import forecast
+    from luckproof.tasks.auditing.audit_page import conclude, notes_on
+    from luckproof.tasks.auditing.audit_run import default_worlds, experiment_in, run_audit
+    from luckproof.tasks.auditing.options import Audit
+
     if arguments.out is None and not arguments.dry_run:
         raise InputError("--out is missing.", way_out="Name a new folder, or the one to resume.")
     given = {name: value for name, value in vars(arguments).items() if value is not None}
@@ -227,14 +228,14 @@ def _audit(arguments: argparse.Namespace) -> Json:
     if arguments.dry_run:
         check_params(experiment)
     settings = _settings(arguments, audit, [endpoint.id for endpoint in experiment.protocol.endpoints])
-    cost = audit_text.show_cost(audit, forecast(arguments.out or Path(), experiment, settings), notes)
+    cost = show_cost(audit, forecast(arguments.out or Path(), experiment, settings), notes)
     if arguments.dry_run:
         return {"passed": None, "forecast": cost}
     concluding = partial(conclude, audit=audit, words=arguments.words)
     return run_audit(arguments.out, audit, settings, concluding) | {"forecast": cost}
 
 
-def _settings(arguments: argparse.Namespace, audit: Audit, ids: list[str]) -> Settings:
+def _settings(arguments: argparse.Namespace, audit: "Audit", ids: list[str]) -> Settings:
     price = dict(zip(("input", "output"), arguments.price or (), strict=False))
     limits = {
         "concurrency": (4 if audit.agent else 16) if arguments.concurrency is None else arguments.concurrency,

@@ -3,12 +3,15 @@
 import argparse
 import json
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from luckproof.cli import Command
 from luckproof.protocol.calls import Json
 from luckproof.protocol.text import one_line
 from luckproof.report.numbers import counted, interval, verdict_of
-from luckproof.tasks.publishing.compare import Comparison, compare
+
+if TYPE_CHECKING:
+    from luckproof.tasks.publishing.compare import Comparison
 
 
 def add_arguments(parser: Command) -> None:
@@ -18,6 +21,8 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from luckproof.tasks.publishing.compare import compare
+
     found = compare(arguments.a, arguments.b)
     if arguments.json:
         print(json.dumps(asdict(found), indent=1))
@@ -26,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show(found: Comparison) -> None:
+def _show(found: "Comparison") -> None:
     print("Both records verify.\n")
     for letter, record in zip("AB", found.records, strict=True):
         print(one_line(f"{letter}: {record['title']} ({record['path']})"))

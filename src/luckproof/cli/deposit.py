@@ -5,8 +5,6 @@ import os
 
 from luckproof.cli import Command
 from luckproof.errors import InputError
-from luckproof.records.registration.deposits import SANDBOX, ZENODO
-from luckproof.tasks.publishing.deposit import Zenodo, deposit
 
 
 def add_arguments(parser: Command) -> None:
@@ -21,6 +19,9 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from luckproof.records.registration.deposits import SANDBOX, ZENODO
+    from luckproof.tasks.publishing.deposit import Zenodo, deposit
+
     url, variable = (SANDBOX, "ZENODO_SANDBOX_TOKEN") if arguments.sandbox else (ZENODO, "ZENODO_TOKEN")
     token = os.environ.get(variable, "").strip()
     if not (token and token.isascii() and token.isprintable()):

@@ -4,8 +4,6 @@ import argparse
 
 from luckproof.cli import Command, user_path
 from luckproof.errors import InputError
-from luckproof.pipeline.results import closing_lines
-from luckproof.tasks.publishing.labelling import take_sheet, write_sheet
 
 
 def add_arguments(parser: Command) -> None:
@@ -26,6 +24,9 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from luckproof.pipeline.results import closing_lines
+    from luckproof.tasks.publishing.labelling import take_sheet, write_sheet
+
     if arguments.per_cell is not None and arguments.per_cell < 2:
         raise InputError("give 2 or more.", "--per-cell")
     if arguments.out:

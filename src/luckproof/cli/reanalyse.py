@@ -4,8 +4,6 @@ import argparse
 
 from luckproof.cli import Command
 from luckproof.protocol.text import one_line
-from luckproof.report.first_screen import first_screen
-from luckproof.tasks.publishing.reanalyse import CHANGED, reanalyse
 
 
 def add_arguments(parser: Command) -> None:
@@ -17,6 +15,9 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from luckproof.report.first_screen import first_screen
+    from luckproof.tasks.publishing.reanalyse import CHANGED, reanalyse
+
     found = reanalyse(
         arguments.record, arguments.out, arguments.plan, arguments.measures, arguments.newest_parser
     )

@@ -3,7 +3,6 @@
 import argparse
 
 from luckproof.cli import Command
-from luckproof.tasks.publishing.redraw import redraw
 
 
 def add_arguments(parser: Command) -> None:
@@ -12,6 +11,8 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from luckproof.tasks.publishing.redraw import redraw
+
     redraw(arguments.record, arguments.out)
     print(f"The record verifies. Its report, drawn from what was computed again: {arguments.out}")
     return 0

@@ -3,20 +3,19 @@
 import argparse
 import json
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from luckproof.cli import Command
 from luckproof.errors import InputError, LuckproofError
-from luckproof.pipeline.results import AMENDED
-from luckproof.pipeline.verifying.record import verified
-from luckproof.pipeline.verifying.registration_checks import OutsideSources
 from luckproof.pipeline.verifying.strength import NEVER_PROVED, Claim, Strength, Tell
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 from luckproof.protocol.settings import load_settings
 from luckproof.protocol.text import one_line
-from luckproof.report.findings import Findings
-from luckproof.report.summary import summary_lines
 from luckproof.tasks.importing.import_folder import is_import
+
+if TYPE_CHECKING:
+    from luckproof.report.findings import Findings
 
 REQUIREMENTS = {
     "results": "it is a finished run, not only a registration",
@@ -93,8 +92,11 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if failure or unmet else 0
 
 
-def _checked(arguments: argparse.Namespace, tell: Tell) -> tuple[Strength | None, Findings | None]:
+def _checked(arguments: argparse.Namespace, tell: Tell) -> "tuple[Strength | None, Findings | None]":
     """Imported results have no strength, and a registration alone has no findings."""
+    from luckproof.pipeline.verifying.record import verified
+    from luckproof.pipeline.verifying.registration_checks import OutsideSources
+
     if is_import(arguments.path):
         from luckproof.tasks.importing.import_findings import checked_import
 
@@ -108,7 +110,9 @@ def _checked(arguments: argparse.Namespace, tell: Tell) -> tuple[Strength | None
         return record.strength, record.findings
 
 
-def _show(strength: Strength | None, found: Findings | None) -> None:
+def _show(strength: Strength | None, found: "Findings | None") -> None:
+    from luckproof.report.summary import summary_lines
+
     if found:
         print("\nThe results, computed again:")
         # The amendments are listed once, below.
@@ -123,7 +127,9 @@ def _show(strength: Strength | None, found: Findings | None) -> None:
     print(NEVER_PROVED)
 
 
-def _as_json(strength: Strength | None, found: Findings | None) -> Json:
+def _as_json(strength: Strength | None, found: "Findings | None") -> Json:
+    from luckproof.pipeline.results import AMENDED
+
     if not found:
         return {"strength": strength and strength.as_json(), "results": [], "amended_results": []}
     rows = [found.results.row(contrast.name, POOLED) for contrast in found.plan.headline]
