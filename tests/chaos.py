@@ -15,7 +15,7 @@ from stand_ins.provider import BAD_REPLIES, TRANSPORT_FAULTS
 
 from luckproof.pipeline.runs.run import open_run
 from luckproof.pipeline.runs.status import endpoint_statuses
-from luckproof.records.private import read_private
+from luckproof.records.journal import read_private
 
 ROUTES = ("openai", "anthropic", "gemini")
 

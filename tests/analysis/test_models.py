@@ -12,7 +12,7 @@ from luckproof.analysis.notes import Reason, reasons_of
 from luckproof.analysis.plan.terms import term_name
 from luckproof.analysis.sets import MatchedSets
 from luckproof.errors import InputError
-from luckproof.report.model_tables import model_tables, whether_endpoints_differ
+from luckproof.report.result_tables import model_tables, whether_endpoints_differ
 
 BOTH = "anchor[high]:wording[formal]"
 INTERACTION = (

@@ -66,7 +66,7 @@ def test_the_papers_design_takes_at_most_200_words_and_draws_both_answers(paper,
 def test_each_doubt_that_bears_on_a_finding_is_named_and_no_other(paper):
     found = paper[0]
     early = [Amendment(1, "2026-01-01", "A typo", 0, [], [])]
-    assert found.has_failed("control") and not weighty_doubts(changed(found, amendments=early))
+    assert found.failures(["control"]) and not weighty_doubts(changed(found, amendments=early))
     said = "\n".join(first_screen(changed(found, **TROUBLES)).lines)
     for words in ("not timestamped", "Caution: The study was amended after", "cut off"):
         assert words in said

@@ -24,7 +24,7 @@ from luckproof.pipeline.worker import Job, run_job
 from luckproof.protocol.addresses import is_providers_own
 from luckproof.protocol.protocols import Endpoint
 from luckproof.records.tally import Tally
-from luckproof.report.destinations import all_went_to_providers, destinations
+from luckproof.report.flow import all_went_to_providers, destinations
 from luckproof.tasks.planning.scaffold import init_folder
 
 FOUR_RIVERS = {"from": "worlds/rivers.csv", "count": 4}

@@ -33,8 +33,7 @@ from luckproof.pipeline.verifying.call_checks import hold_against_bytes
 from luckproof.protocol.addresses import is_private, public_url, without_private_addresses
 from luckproof.protocol.calls import Reply
 from luckproof.records.bundle import open_record
-from luckproof.records.journal import FORMAT, Journal, JournalWriter
-from luckproof.records.private import read_private
+from luckproof.records.journal import FORMAT, Journal, JournalWriter, read_private
 from luckproof.tasks.publishing.privacy import check_privacy
 
 MARK = "zqsecret"

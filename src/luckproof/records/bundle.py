@@ -35,10 +35,6 @@ def _allowance(packed_bytes: int) -> int:
     return min(MAX_BYTES, _ALWAYS_ALLOWED + _MAX_RATIO * packed_bytes)
 
 
-def _is_safe_path(path: str) -> bool:
-    return not any(_UNSAFE_PART.fullmatch(part) for part in path.split("/"))
-
-
 def files_under(folder: Path, links: bool = False) -> dict[str, Path]:
     """By relative path, in the same order on every system. With `links`, those are listed and not refused."""
     found = {}
@@ -57,9 +53,8 @@ def write_zip(archive: Path, files: dict[str, Path]) -> None:
         for name, path in files.items():
             entry = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
             entry.create_system, entry.external_attr = 3, (stat.S_IFREG | 0o644) << 16
-            entry.compress_type = (
-                zipfile.ZIP_STORED if name.endswith(_PACKED_ALREADY) else zipfile.ZIP_DEFLATED
-            )
+            is_packed = name.endswith(_PACKED_ALREADY)
+            entry.compress_type = zipfile.ZIP_STORED if is_packed else zipfile.ZIP_DEFLATED
             entry.file_size = path.stat().st_size
             with path.open("rb") as source, packed.open(entry, "w") as target:
                 shutil.copyfileobj(source, target, _CHUNK)
@@ -78,7 +73,8 @@ def unpack_zip(archive: Path, folder: Path) -> Path:
     except (FileExistsError, NotADirectoryError):
         raise InputError(f"{archive.name} is refused: it holds two entries of the same name.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError):
-        raise InputError(f"{archive.name} is not a zip archive, or is damaged. Fetch it again.") from None
+        cause = f"{archive.name} is not a zip archive, or is damaged."
+        raise InputError(cause, way_out="Fetch it again.") from None
     tops = list(folder.iterdir())
     return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
 
@@ -88,7 +84,7 @@ def _vet(archive: Path, entries: list[zipfile.ZipInfo], free: int) -> None:
     if len(entries) > MAX_FILES:
         raise InputError(f"{refused} it holds {len(entries):,} files, and the limit is {MAX_FILES:,}.")
     for entry in entries:
-        if not _is_safe_path(entry.filename.removesuffix("/")):
+        if any(_UNSAFE_PART.fullmatch(part) for part in entry.filename.removesuffix("/").split("/")):
             raise InputError(f"{refused} the path {entry.filename!r:.100} could escape its folder.")
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise InputError(f"{refused} {entry.filename!r:.100} is a link or a device.")
@@ -99,7 +95,8 @@ def _vet(archive: Path, entries: list[zipfile.ZipInfo], free: int) -> None:
     if size > _allowance(archive.stat().st_size):
         raise InputError(f"{refused} it would unpack to {size:,} bytes, which is absurd for its size.")
     if size > free:
-        raise InputError(f"{archive.name} needs {size:,} bytes to unpack. Set TMPDIR to a larger disk.")
+        cause = f"{archive.name} needs {size:,} bytes to unpack."
+        raise InputError(cause, way_out="Set TMPDIR to a larger disk.")
 
 
 def write_gzip(source: Path, target: Path) -> None:
@@ -130,6 +127,8 @@ def unpack_gzip(source: Path, target: Path, limit: int) -> int:
 
 @dataclass(frozen=True)
 class Opened:
+    """A record, ready to be read."""
+
     folder: Path
     """Laid out as a run's folder."""
     bagged_files: int | None = None
@@ -170,7 +169,7 @@ def _check_bag(bag: Path) -> dict[str, Path]:
 def open_record(path: Path) -> Iterator[Opened]:
     """A run's folder, a registration, a bundle, or a zip of one. Nothing at `path` is written to."""
     if not (path.is_file() or path.is_dir()):
-        raise InputError(f"{path} does not exist. Give a run's folder, a bundle or its archive.")
+        raise InputError(f"{path} does not exist.", way_out="Give a run's folder, a bundle or its archive.")
     with tempfile.TemporaryDirectory(prefix="luckproof-") as temporary:
         scratch, folder = Path(temporary), record_folder(path)
         if path.is_file():
@@ -190,10 +189,8 @@ def open_record(path: Path) -> Iterator[Opened]:
                 files_under(folder / part)
             yield Opened(folder)
         else:
-            raise InputError(
-                f"{path} is not a record. Give a run's folder (records/NAME/confirmatory), a bundle or its "
-                "archive."
-            )
+            way_out = "Give a run's folder (records/NAME/confirmatory), a bundle or its archive."
+            raise InputError(f"{path} is not a record.", way_out=way_out)
 
 
 def is_bag(folder: Path) -> bool:

@@ -2,11 +2,12 @@
 
 import asyncio
 import hashlib
+import json
 import os
+import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypedDict, cast
@@ -18,11 +19,10 @@ from luckproof.errors import RecordError, UnfinishedError
 from luckproof.protocol.calls import Json, Reply, session_of
 from luckproof.protocol.files import lock, now, replacing, sync_folder
 from luckproof.records.journal_entries import Entry, LongRequest, read_entry
-from luckproof.records.private import keep_private
 from luckproof.records.repeated_text import AbsurdTextError, CopyFinder, LongTexts, Part, length_of
+from luckproof.records.stored import require_known_format
 from luckproof.records.tally import History, Tally
 
-_CHUNK_BYTES = 2**20
 _USUAL_LINE_BYTES = 8192
 FORMAT = 3
 """Format 2 added batches. Format 3 keeps the text of faults out, and stores long requests in parts."""
@@ -53,8 +53,7 @@ class Answer(NamedTuple):
     outcome_at: int
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(NamedTuple):
     lines: int
     hash: str
 
@@ -190,19 +189,13 @@ class Journal:
     def _index_parts(self, entry: Entry) -> None:
         if entry["type"] != "intent" or self.format < _PARTS_FORMAT:
             raise self._damage(f"only an intent of format {_PARTS_FORMAT} or later has parts")
-        if (
-            "request" in entry
-            or "body" in entry.get("sent", ())
-            or ("sent" in entry) != bool(entry["long"]["body"])
-        ):
+        is_also_whole = "request" in entry or "body" in entry.get("sent", ())
+        if is_also_whole or ("sent" in entry) != bool(entry["long"]["body"]):
             raise self._damage("its parts must stand for its request and its body, and for no more")
         self._texts.add(_parts_of(entry["long"]), self.size)
 
     def _take_header(self, entry: Entry) -> None:
-        if entry["format"] not in range(1, FORMAT + 1):
-            raise RecordError(
-                f"journal/{self.name} has format {entry['format']}. Upgrade luckproof to read it."
-            )
+        require_known_format(f"journal/{self.name}", entry["format"], FORMAT)
         if entry["format"] <= self.format:
             raise self._damage("a journal has one header, and a second only to raise its format")
         self.format = entry["format"]
@@ -273,7 +266,7 @@ class JournalWriter(Journal):
         entry: Json = {"type": kind, "time": now(), **fields}
         if private:
             about = {key: entry[key] for key in ("time", "call", "batch") if key in entry}
-            entry["private"] = keep_private(self.path, about | private)
+            entry["private"] = _keep_private(self.path, about | private)
         if kind == "intent" and len(text := orjson.dumps(entry["request"])) > _LONG_REQUEST_BYTES:
             entry = self._in_parts(entry, text.decode())
         digest, line = chained_line(self.head.hash, entry)
@@ -334,8 +327,11 @@ class JournalWriter(Journal):
     def close(self) -> None:
         try:
             os.fsync(self._descriptor)
-            if self._has_lost_its_name():
-                _rescue(self.path, self._descriptor)
+            if self._has_lost_its_name():  # It was replaced or deleted. The next run puts this copy back.
+                rescued = work_path(self.path, "rescued")
+                with open(self._descriptor, "rb", closefd=False) as held, replacing(rescued) as copy:
+                    held.seek(0)
+                    shutil.copyfileobj(held, copy)
         finally:
             os.close(self._descriptor)
 
@@ -393,45 +389,29 @@ def _parts_of(long: LongRequest) -> list[Part]:
     return long["request"] + long["body"]
 
 
-def _rescue(journal: Path, descriptor: int) -> None:
-    """Saves a journal that was replaced or deleted while a worker held it open. `restore` puts it back."""
-    with open(descriptor, "rb", closefd=False) as held, replacing(_copy_of(journal)) as copy:
-        held.seek(0)
-        shutil.copyfileobj(held, copy)
+def work_path(journal: Path, kind: str) -> Path:
+    """A journal's companion under work/, which is never published."""
+    return journal.parents[2] / "work" / kind / journal.parent.name / journal.name
 
 
-def can_restore(journal: Path) -> bool:
-    if not _copy_of(journal).exists():
-        return False
-    if not journal.exists():
-        return True
-    with journal.open("rb") as file, _copy_of(journal).open("rb") as copy:
-        return _skip_shared_start(file, copy)
+def _keep_private(journal: Path, fields: Json) -> str:
+    """Keeps what a server or a function said on this machine: an error can hold a host's name or a password.
+
+    Returns the line's hash. It is salted, so that nobody can test a guess at a password against it.
+    """
+    line = json.dumps({**fields, "salt": secrets.token_hex(16)}).encode()
+    path = work_path(journal, "private")
+    with suppress(OSError):  # Nothing depends on this file, so it must not cost a reply.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(line + b"\n")
+    return hashlib.sha256(line).hexdigest()
 
 
-def restore(journal: Path) -> None:
-    """Only ever appends, and only where the journal is the start of the copy."""
-    if not _copy_of(journal).exists():
-        return
-    journal.parent.mkdir(parents=True, exist_ok=True)
-    with journal.open("a+b") as file:
-        if lock(file.fileno(), wait=False) and _copy_of(journal).exists():
-            with _copy_of(journal).open("rb") as copy:
-                file.seek(0)
-                if not _skip_shared_start(file, copy):
-                    return
-                shutil.copyfileobj(copy, file)
-            file.flush()
-            os.fsync(file.fileno())
-            _copy_of(journal).unlink()
-
-
-def _copy_of(journal: Path) -> Path:
-    return journal.parents[2] / "work/rescued" / journal.parent.name / journal.name
-
-
-def _skip_shared_start(journal: BinaryIO, copy: BinaryIO) -> bool:
-    while chunk := journal.read(_CHUNK_BYTES):
-        if copy.read(len(chunk)) != chunk:
-            return False
-    return True
+def read_private(journal: Path, digest: str | None) -> Json:
+    """Empty where the line is not on this machine."""
+    with suppress(OSError), work_path(journal, "private").open("rb") as file:
+        for line in file:
+            if hashlib.sha256(line.rstrip()).hexdigest() == digest:
+                return dict(json.loads(line))
+    return {}

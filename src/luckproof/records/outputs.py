@@ -72,9 +72,8 @@ class Outputs:
         for name, content in contents.items():
             write_atomically(self.folder / name, content)
         for name in edited:
-            _say(
-                f"Kept your edits in {self.folder / name}. Its current version is beside it, ending in .new."
-            )
+            beside = "Its current version is beside it, ending in .new."
+            print(f"Kept your edits in {self.folder / name}. {beside}", file=sys.stderr)
 
     def write_copy(self, name: str, text: str) -> None:
         """For a copy of a file that the user gave. Where they gave this very file, it stays theirs."""
@@ -161,7 +160,8 @@ class Outputs:
         if kept:
             names = ", ".join(path.relative_to(self.folder / KEPT).as_posix() for path in kept[:_MOST_NAMED])
             more = f" and {len(kept) - _MOST_NAMED:,} more" if len(kept) > _MOST_NAMED else ""
-            _say(f"Kept in {self.folder / KEPT}/, since they may hold your work: {names}{more}.")
+            said = f"Kept in {self.folder / KEPT}/, since they may hold your work: {names}{more}."
+            print(said, file=sys.stderr)
 
 
 def back_up_results(folder: Path) -> None:
@@ -174,8 +174,8 @@ def require_replaceable(path: Path, option: str) -> None:
     """For a file that the user names. One that is theirs was probably named by mistake."""
     if os.path.lexists(path) and not Outputs(path.parent).is_ours(path.name):
         raise InputError(
-            f"{option} {path} exists, and is not as luckproof wrote it, so it was left alone. "
-            "Name another file, or delete that one."
+            f"{option} {path} exists, and is not as luckproof wrote it, so it was left alone.",
+            way_out="Name another file, or delete that one.",
         )
 
 
@@ -183,7 +183,3 @@ def write_named(path: Path, content: bytes | str, option: str) -> None:
     """Writes the one file that an option names."""
     require_replaceable(path, option)
     Outputs(path.parent).write({path.name: content})
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)

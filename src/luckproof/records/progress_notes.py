@@ -1,17 +1,24 @@
-"""A worker's note of how far it is, so that watching a run never means reading its journals."""
+"""A worker's note of how far it is, so that watching a run never means reading its journals.
+
+The note also shows when a journal has lost replies, and a copy that its worker rescued is then put back.
+"""
 
 import json
+import os
+import shutil
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from luckproof.errors import RecordError
-from luckproof.protocol.files import is_locked, version_of, write_atomically
-from luckproof.records.journal import Journal, can_restore, restore
+from luckproof.protocol.files import is_locked, lock, version_of, write_atomically
+from luckproof.records.journal import Journal, work_path
 from luckproof.records.stored import decode
 from luckproof.records.tally import Tally
 
 _FORMAT = 4
 """Notes of earlier formats lack some counts."""
+_CHUNK_BYTES = 2**20
 
 
 @dataclass
@@ -27,7 +34,7 @@ class Progress:
 
 
 def _note_path(journal: Path) -> Path:
-    return journal.parents[2] / "work/progress" / journal.parent.name / f"{journal.stem}.json"
+    return work_path(journal, "progress").with_suffix(".json")
 
 
 def noted_journals(folder: Path) -> list[Path]:
@@ -59,7 +66,7 @@ def read_progress(journal: Path) -> Progress:
         if note.state == "running":
             note.state = "interrupted"
         return note if note.format == _FORMAT else replace(note, tally=Journal(journal).tally)
-    if can_restore(journal):
+    if _can_restore(journal):
         return Progress("stopped", note.message, tally=note.tally)
     try:
         tally = Journal(journal).tally if journal.exists() else Tally()
@@ -72,7 +79,7 @@ def read_progress(journal: Path) -> Progress:
 
 def require_whole(journal: Path) -> None:
     """Paying again for calls that were deleted or rolled back by mistake would be worse than stopping."""
-    restore(journal)
+    _restore(journal)
     note = last_note(journal)
     noted_size = note.journal_version.partition("@")[0]
     if journal.exists() and noted_size.isdecimal() and journal.stat().st_size >= int(noted_size):
@@ -97,3 +104,35 @@ def _loss(journal: Path, before: Tally, now: Tally) -> str:
         f"{journal} is shorter than it was: it holds {now.answered:,} of its {before.answered:,} replies. "
         f"Restore it from a copy, or from git (`git stash pop`, or the branch that has it). {again}"
     )
+
+
+def _can_restore(journal: Path) -> bool:
+    rescued = work_path(journal, "rescued")
+    if not (rescued.exists() and journal.exists()):
+        return rescued.exists()
+    with journal.open("rb") as file, rescued.open("rb") as copy:
+        return _skip_shared_start(file, copy)
+
+
+def _restore(journal: Path) -> None:
+    """Only ever appends, and only where the journal is the start of the copy."""
+    if not (rescued := work_path(journal, "rescued")).exists():
+        return
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    with journal.open("a+b") as file:
+        if not (lock(file.fileno(), wait=False) and rescued.exists()):
+            return
+        file.seek(0)
+        with rescued.open("rb") as copy:
+            if _skip_shared_start(file, copy):
+                shutil.copyfileobj(copy, file)
+                file.flush()
+                os.fsync(file.fileno())
+                rescued.unlink()
+
+
+def _skip_shared_start(journal: BinaryIO, copy: BinaryIO) -> bool:
+    while chunk := journal.read(_CHUNK_BYTES):
+        if copy.read(len(chunk)) != chunk:
+            return False
+    return True

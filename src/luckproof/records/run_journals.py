@@ -11,8 +11,7 @@ import msgspec
 from luckproof.errors import RecordError
 from luckproof.protocol.calls import Json, Key, Reply, session_of
 from luckproof.protocol.files import locked, write_atomically
-from luckproof.records.journal import Answer, Heads, Inspect, Journal
-from luckproof.records.private import read_private
+from luckproof.records.journal import Answer, Heads, Inspect, Journal, read_private
 from luckproof.records.stored import read_stored
 from luckproof.records.tally import History, Repeats, Tally
 
@@ -87,10 +86,8 @@ class RunJournals:
         return (journal, answer) if journal and answer else None
 
     def reply(self, key: Key) -> Reply | None:
-        if not (found := self.find(key)):
-            return None
-        journal, answer = found
-        return journal.reply(answer)
+        journal = self.journal_of(key)
+        return journal.reply(journal.answers[key.call]) if journal and key.call in journal.answers else None
 
     def history(self, key: Key) -> History:
         journal = self.journal_of(key)
@@ -133,9 +130,9 @@ class RunJournals:
     def last_fault(self, key: Key) -> str:
         if name := self.incomplete_batch(key):
             return f"the results of batch {name} lack its line"
-        fault, journal = self.history(key).final_fault or {}, self.journal_of(key)
-        if journal and fault.get("private"):
-            fault = fault | read_private(journal.path, fault["private"])
+        fault: Json = dict(self.history(key).final_fault or {})
+        if journal := self.journal_of(key):
+            fault |= read_private(journal.path, fault.get("private"))
         return str(fault.get("message", f"{fault.get('kind')} (its text is not on this machine)"))
 
     def first_request(self, stage: str, endpoint: str) -> Json:
@@ -143,9 +140,7 @@ class RunJournals:
         return journal.entry_at(next(iter(journal.answers.values())).intent_at)["request"]
 
     def heads(self) -> Heads:
-        return {
-            journal.name: {"lines": journal.head.lines, "hash": journal.head.hash} for journal in self.all()
-        }
+        return {one.name: {"lines": one.head.lines, "hash": one.head.hash} for one in self.all()}
 
     def tally(self, endpoint: str | None = None, stage: str | None = None) -> Tally:
         return Tally.total(journal.tally for journal in self._of(endpoint, stage))

@@ -38,8 +38,13 @@ def read_stored(path: Path, kind: type[T], name: str, newest: int | None = None,
     """A file's content, or a `RecordError` that calls it `name`. `newest` is the last known `format`."""
     try:
         raw = path.read_bytes()
-        if newest and (version := decode(raw, _Versioned).format) not in range(1, newest + 1):
-            raise RecordError(f"{name} has format {version}. Upgrade luckproof to read it.")
+        if newest:
+            require_known_format(name, decode(raw, _Versioned).format, newest)
         return decode(raw, kind)
     except (OSError, ValueError):
-        raise RecordError(f"{name} is missing or damaged. {way_out}") from None
+        raise RecordError(f"{name} is missing or damaged.", way_out=way_out) from None
+
+
+def require_known_format(name: str, version: int, newest: int) -> None:
+    if version not in range(1, newest + 1):
+        raise RecordError(f"{name} has format {version}.", way_out="Upgrade luckproof to read it.")

@@ -70,9 +70,7 @@ def parquet_bytes(columns: Sequence[Column], rows: Iterable[Json]) -> bytes:
     import pyarrow.parquet as pq
 
     types = {"string": pa.string(), "integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
-    schema = pa.schema(
-        [(column.name, types[column.type]) for column in columns], {"luckproof_format": FORMAT}
-    )
+    schema = pa.schema([(c.name, types[c.type]) for c in columns], {"luckproof_format": FORMAT})
     buffer, remaining = io.BytesIO(), iter(rows)
     with pq.ParquetWriter(buffer, schema, compression="zstd", compression_level=_ZSTD_LEVEL) as writer:
         while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
@@ -154,10 +152,8 @@ def csv_rows(path: Path, columns: Sequence[Column]) -> Iterator[Json]:
             if next(lines, None) not in (list(map(csv_name, columns)), [column.name for column in columns]):
                 raise ValueError("its columns differ")
             for line in lines:
-                yield {
-                    c.name: readers[c.type](text) if text else None
-                    for c, text in zip(columns, line, strict=True)
-                }
+                cells = zip(columns, line, strict=True)
+                yield {column.name: readers[column.type](text) if text else None for column, text in cells}
     except (OSError, ValueError, KeyError, csv.Error) as error:
         raise RecordError(f"{path.name} is missing or cannot be read ({error}).") from None
 

@@ -2,29 +2,45 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Required, TypedDict, cast
 
-from luckproof.protocol.calls import OK, REMINDER, Json, session_of
+from luckproof.protocol.calls import OK, REMINDER, session_of
 from luckproof.records.journal_entries import Entry, StoredFault
 
 _MAY_BE_THE_PROMPT = ("transient", "throttled", "timeout", "request", "batch")
 """Kinds of fault that one prompt can cause. A bad key or an empty account says nothing of the call."""
 _TURNED_AWAY = ("throttled", "quota", "key", "model", "network")
 RECENT_REPLIES = 100
-_OF_BATCH = {
-    "state",
-    "access",
-    "id",
-    "ends_by",
-    "kept_until",
-    "ending",
-    "stray_count",
-    "cost_usd",
-    "provider",
-}
+
+
+class Batch(TypedDict, total=False):
+    """A batch's calls and replies, and what its `batch` entries last said."""
+
+    calls: Required[int]
+    replies: Required[int]
+    state: Required[str]
+    sent: str
+    access: str
+    id: str
+    ends_by: str
+    kept_until: str | None
+    ending: str | None
+    stray_count: int
+    cost_usd: float | None
+    provider: str | None
+
+
+_OF_BATCH = Batch.__annotations__.keys() - {"calls", "replies", "sent"}
+
+
+class FinalFault(StoredFault):
+    private: str | None
+    """The hash of its text."""
 
 
 class Repeats(NamedTuple):
+    """What came before a call's reply."""
+
     attempts: int
     """Those before the one that was answered, with or without a recorded result."""
     timed_out: bool
@@ -35,6 +51,8 @@ class Repeats(NamedTuple):
 
 @dataclass
 class History:
+    """The attempts at one call that gave no reply."""
+
     attempts: int = 0
     turned_away: int = 0
     timed_out: bool = False
@@ -42,8 +60,8 @@ class History:
     """The ages at which something on the way, and not `timeout_s`, ended a silent attempt."""
     last_line: int = 0
     """The journal's line on which the call was last sent again, or failed."""
-    final_fault: Json | None = None
-    """The latest fault after which a worker stopped trying, with the hash of its text as `private`."""
+    final_fault: FinalFault | None = None
+    """The latest fault after which a worker stopped trying."""
     singled_out: bool = False
     """That happened twice in the same way, and other calls were answered in between."""
     _replies_before: int = 0
@@ -101,8 +119,6 @@ class Tally:
     providers: dict[str, int] = field(default_factory=dict)
     """Replies by the provider that a router says served them."""
     cost_usd: float = 0.0
-    billed_usd: float = 0.0
-    """The part of `cost_usd` that providers reported themselves."""
     unpriced: int = 0
     """Replies whose cost is neither known nor bounded."""
     possible_usd: float = 0.0
@@ -123,8 +139,7 @@ class Tally:
     """Those of them that ended in a timeout, or were cut on the way."""
     batched: int = 0
     """Replies that came in a batch."""
-    batches: dict[str, Json] = field(default_factory=dict)
-    """By name: its calls, its replies, and what its `batch` entries last said."""
+    batches: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     first: str | None = None
     last: str | None = None
@@ -139,8 +154,7 @@ class Tally:
             self.to_functions += "function" in keys
             self.to_commands += "session" in keys
             if sent := entry.get("sent"):
-                url = str(sent["url"])
-                self.went_to[url] = self.went_to.get(url, 0) + 1
+                _count(self.went_to, str(sent["url"]))
             self.first = self.first or entry["time"]
             self._add_unsure(entry, +1)
         elif entry["type"] in ("outcome", "fault"):
@@ -160,9 +174,8 @@ class Tally:
             if isinstance(value, int | float):
                 setattr(self, name, getattr(self, name) + value)
         for kind in ("missing", "served", "providers", "went_to"):
-            mine = getattr(self, kind)
             for name, count in getattr(other, kind).items():
-                mine[name] = mine.get(name, 0) + count
+                _count(getattr(self, kind), name, count)
         _add_pair(self.tokens, other.tokens, +1)
         _add_pair(self.unsure_tokens, other.unsure_tokens, +1)
         self.batches |= other.batches
@@ -175,6 +188,10 @@ class Tally:
         for tally in tallies:
             total.merge(tally)
         return total
+
+    @property
+    def usable(self) -> int:
+        return self.answered - sum(self.missing.values())
 
     @property
     def open_batches(self) -> list[str]:
@@ -198,31 +215,27 @@ class Tally:
         return f"{known} + up to {_dollars(self.possible_usd)}" if self.possible_usd > 0 else known
 
     def _add_cost(self, entry: Entry) -> None:
-        cost = entry.get("cost_usd") or 0
-        self.cost_usd += cost
+        self.cost_usd += entry.get("cost_usd") or 0
         _add_pair(self.tokens, entry.get("usage"), +1)
-        if _is_settled(entry):
+        # Once its tokens or its cost are known, its limit no longer counts.
+        if (entry.get("usage") is not None and "cut" not in entry) or "billed" in entry:
             self._add_unsure(entry, -1)
         elif entry.get("most_tokens"):
             self.cut += "cut" in entry
-        if "billed" in entry:
-            self.billed_usd += cost
 
     def _add_to_batch(self, entry: Entry) -> None:
+        name = entry["batch"]
         if entry["type"] == "intent":
-            self.batches.setdefault(entry["batch"], {"state": "unsent", "calls": 0, "replies": 0})
-        batch = self.batches[entry["batch"]]
-        if entry["type"] == "batch":
-            batch |= {name: value for name, value in entry.items() if name in _OF_BATCH}
-            self.cost_usd += entry.get("cost_usd") or 0
-            self.billed_usd += entry.get("cost_usd") or 0
-            if entry["state"] == "sending":
-                batch["sent"] = entry["time"]
-        elif entry["type"] == "intent":
-            batch["calls"] += 1
+            self.batches.setdefault(name, Batch(state="unsent", calls=0, replies=0))["calls"] += 1
+        batch = self.batches[name]
         if entry["type"] == "outcome":
             batch["replies"] += 1
             self.batched += 1
+        elif entry["type"] == "batch":
+            batch |= cast(Batch, {key: said for key, said in entry.items() if key in _OF_BATCH})
+            self.cost_usd += entry.get("cost_usd") or 0
+            if entry["state"] == "sending":
+                batch["sent"] = entry["time"]
 
     def _add_unsure(self, entry: Entry, sign: int) -> None:
         _add_pair(self.unsure_tokens, entry.get("most_tokens"), sign)
@@ -235,13 +248,12 @@ class Tally:
 
     def _add_service(self, entry: Entry) -> None:
         is_bounded = "most_usd" in entry and entry.get("usage") is None
-        self.unpriced += entry["cost_usd"] is None and not (
-            is_bounded or "billed" in entry or "reused" in entry
-        )
+        is_paid_elsewhere = "billed" in entry or "reused" in entry
+        self.unpriced += entry["cost_usd"] is None and not (is_bounded or is_paid_elsewhere)
         if served := entry.get("served_model"):
-            self.served[served] = self.served.get(served, 0) + 1
+            _count(self.served, served)
         if provider := entry.get("provider"):
-            self.providers[provider] = self.providers.get(provider, 0) + 1
+            _count(self.providers, provider)
 
     def _add_outcome(self, entry: Entry) -> None:
         self.answered += 1
@@ -251,20 +263,19 @@ class Tally:
         self.metered += entry.get("usage") is not None
         self.output_squares += (entry.get("usage") or (0, 0))[1] ** 2
         if (cause := entry["usable"]) != OK:
-            self.missing[cause] = self.missing.get(cause, 0) + 1
+            _count(self.missing, cause)
         elif entry["reply"].get("status") == "cut_off":
             self.cut_off_used += 1
         self.recent.append(cause)
         del self.recent[:-RECENT_REPLIES]
 
 
-def _is_settled(result: Entry) -> bool:
-    """Whether its tokens or its cost are known, so that its limit no longer counts."""
-    return (result.get("usage") is not None and "cut" not in result) or "billed" in result
-
-
 def _dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+def _count(counts: dict[str, int], name: str, more: int = 1) -> None:
+    counts[name] = counts.get(name, 0) + more
 
 
 def _add_pair(total: list[int], pair: list[int] | None, sign: int) -> None:

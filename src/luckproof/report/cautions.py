@@ -4,16 +4,17 @@ To add a caution, write a function from `Findings` to sentences, and list it in 
 words that stand for it where the first screen has no room. The page and the terminal then both show it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from luckproof.analysis.plan.terms import Contrast
-from luckproof.analysis.results import CORRECTED, FAIL, WITHOUT_FAILED
+from luckproof.analysis.results import CORRECTED, WITHOUT_FAILED
+from luckproof.designs.study import LEFT_OUT
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 from luckproof.report.changes import amended_figures, amendment_sentence, changes, deviations
 from luckproof.report.facts import IMPORTED, EndpointFacts, Facts
-from luckproof.report.findings import Findings
+from luckproof.report.findings import Findings, only_lack_worlds
 from luckproof.report.numbers import amount, percent, quote
 from luckproof.report.other_runs import foreknowledge
 from luckproof.report.scrutiny import (
@@ -39,6 +40,8 @@ def cautions(found: Findings) -> list[str]:
 
 
 class Doubt(NamedTuple):
+    """One kind of caution, in a few words and in full."""
+
     brief: str
     lines: list[str]
 
@@ -51,29 +54,15 @@ def doubts(found: Findings) -> list[str]:
 
 def weighty_doubts(found: Findings) -> list[Doubt]:
     """Those that bear on the findings. A control's failed check does not, nor a change before any reply."""
-    facts, pool = found.facts, found.facts.pool
-    failed = [endpoint for endpoint in pool if found.has_failed(endpoint.id)]
-    who = "Every" if len(failed) == len(pool) > 1 else f"{len(failed)} of {len(pool)}"
-    who = failed[0].name if len(failed) == 1 else f"{who} {facts.member}{'' if who == 'Every' else 's'}"
-    so = ", so this says little about the question" if len(failed) == len(pool) else ""
-    did = "had too few worlds to pass a check" if _only_lacks_worlds(found) else f"failed a check{so}"
+    facts = found.facts
     late = [amendment_sentence(amendment) for amendment in facts.amendments if amendment.replies_seen]
-    kinds = [
-        Doubt(f"{who} {did}.", _failed_checks(found, pool) if failed else []),
-        Doubt("The study was amended after replies were in.", [*late, *amended_figures(facts)]),
-        *_kinds(found),
-    ]
-    return [doubt for doubt in kinds if doubt.lines]
+    amended = Doubt("The study was amended after replies were in.", [*late, *amended_figures(facts)])
+    return [doubt for doubt in (_of_checks(found), amended, *_kinds(found)) if doubt.lines]
 
 
 def _kinds(found: Findings) -> list[Doubt]:
-    facts, scrutiny, headline = found.facts, found.facts.scrutiny, found.plan.headline
-    resent = [
-        resending_caution(scrutiny.doubting or found.results, contrast, endpoint)
-        for contrast in headline
-        for endpoint in found.answered_for(contrast)
-    ]
-    kinds: dict[str, Sequence[str | None]] = {
+    facts, headline = found.facts, found.plan.headline
+    kinds: dict[str, Iterable[str | None]] = {
         "The labels that check the judge are lacking, in doubt or a model's.": _of_labels(found),
         "Labels that check the judge change a finding.": _of_unplanned_labels(found),
         "More labels came later.": _of_other_sheets(found),
@@ -84,21 +73,21 @@ def _kinds(found: Findings) -> list[Doubt]:
         ),
         "The run departed from its plan.": deviations(facts),
         "Missing answers could overturn a finding.": _fragile(found),
-        "Calls that were sent again could overturn a finding.": resent,
+        "Calls that were sent again could overturn a finding.": [
+            resending_caution(found, c, endpoint) for c in headline for endpoint in found.answered_for(c)
+        ],
         "Values put in for missing answers could overturn a finding.": [
-            fallback_caution(scrutiny, found.results, contrast) for contrast in headline
+            fallback_caution(found, contrast) for contrast in headline
         ],
-        "The scoring alone makes part of the difference.": [
-            scoring_caution(scrutiny, c, found.results.row(c.name, POOLED)) for c in headline
-        ],
+        "The scoring alone makes part of the difference.": [scoring_caution(found, c) for c in headline],
         "The sides were not judged or selected alike.": [
-            line for contrast in headline for line in unequal_treatment(scrutiny, contrast)
+            line for contrast in headline for line in unequal_treatment(found, contrast)
         ],
-        "Worlds repeat the same prompts.": cluster_cautions(scrutiny, headline),
+        "Worlds repeat the same prompts.": cluster_cautions(found),
         "The model's own answers decide which replies count.": _selected(found),
         "Some replies needed a reminder.": _reminded(facts),
         "Some replies were cut off, and used as they stood.": _cut_off(facts),
-        "Part of the study was left out.": facts.left_out,
+        "Part of the study was left out.": [facts.method.get(LEFT_OUT)],
     }
     return [Doubt(brief, list(filter(None, lines))) for brief, lines in kinds.items()]
 
@@ -136,19 +125,18 @@ def check_figure(found: Findings, check: Contrast, rows: Sequence[Json]) -> str:
     return f"{title_of(check)} had to be clearly under {limit}{was}"
 
 
-def _of_labels(found: Findings) -> list[str]:
+def _of_labels(found: Findings) -> Iterator[str]:
     validate, labelling = found.plan.validate, found.facts.labelling
     if labelling:
-        return list(labelling.cautions())
-    if not validate:
-        return []
-    lacking = "labels, and none are in yet"
-    if len(validate.labellers) > 1:
-        lacking = f"labels by {' and '.join(map(quote, validate.labellers))}, and not all are in yet"
-    return [
-        f"The plan has the judge of {quote(found.plan.measure(validate.measure).label)} checked against "
-        f"{lacking}. Until they are, its figures are no result. `luckproof label` writes the sheet."
-    ]
+        yield from labelling.cautions()
+    elif validate:
+        lacking = "labels, and none are in yet"
+        if len(validate.labellers) > 1:
+            lacking = f"labels by {' and '.join(map(quote, validate.labellers))}, and not all are in yet"
+        yield (
+            f"The plan has the judge of {quote(found.plan.measure(validate.measure).label)} checked against "
+            f"{lacking}. Until they are, its figures are no result. `luckproof label` writes the sheet."
+        )
 
 
 def _of_unplanned_labels(found: Findings) -> list[str]:
@@ -158,94 +146,81 @@ def _of_unplanned_labels(found: Findings) -> list[str]:
         f"{title_of(contrast)} is {Scale.of(contrast).span(row)}."
         for contrast in found.plan.headline
         for row in found.results.variants(contrast.name, POOLED)
-        if row["variant"] == CORRECTED
-        and row["verdict"] != found.results.row(contrast.name, POOLED)["verdict"]
+        if row["variant"] == CORRECTED and row["verdict"] != found.pooled(contrast.name)["verdict"]
     ]
 
 
-def _of_other_sheets(found: Findings) -> list[str]:
+def _of_other_sheets(found: Findings) -> Iterator[str]:
     other, labelling = found.facts.scrutiny.other_sheets, found.facts.labelling
     if not (other and labelling):
-        return []
+        return
     rows = [other.row(c.name, POOLED) for c in found.plan.headline if c.measure.name == labelling.measure]
     if labelling.later:
         figures = f" With the latest sheet of everyone, {all_told(found.plan, rows)}." if rows else ""
-        return [
+        yield (
             f"Labels by {' and '.join(map(quote, dict.fromkeys(labelling.later)))} came after the registered "
             f"ones. They are an amendment, and count in no confirmatory result.{figures}"
-        ]
-    changed = [row for row in rows if row["verdict"] != found.results.row(row["contrast"], POOLED)["verdict"]]
-    if not changed:
-        return []
-    return [
-        "No labeller was registered, and sheets that came after the first changed the verdict. By the first "
-        f"sheet alone, {all_told(found.plan, changed)}."
-    ]
+        )
+    elif changed := [row for row in rows if row["verdict"] != found.pooled(row["contrast"])["verdict"]]:
+        yield (
+            "No labeller was registered, and sheets that came after the first changed the verdict. By the "
+            f"first sheet alone, {all_told(found.plan, changed)}."
+        )
 
 
-def _lax_alpha(found: Findings) -> list[str]:
-    if found.plan.alpha <= _HIGHEST_USUAL_ALPHA:
-        return []
-    return [
-        f"The plan sets alpha to {found.plan.alpha:g}, where 0.05 is usual. So its intervals are only "
-        f"{found.plan.confidence} intervals, and chance alone passes its tests far more often."
-    ]
+def _lax_alpha(found: Findings) -> Iterator[str]:
+    if found.plan.alpha > _HIGHEST_USUAL_ALPHA:
+        yield (
+            f"The plan sets alpha to {found.plan.alpha:g}, where 0.05 is usual. So its intervals are only "
+            f"{found.plan.confidence} intervals, and chance alone passes its tests far more often."
+        )
 
 
-def _failed_checks(found: Findings, among: Sequence[EndpointFacts]) -> list[str]:
-    lines = [line for check in found.plan.of_tier("check") for line in _failures(found, check, among)]
+def _of_checks(found: Findings) -> Doubt:
+    """The checks that the pooled endpoints failed."""
+    pool, member = found.facts.pool, found.facts.member
+    failed = [endpoint for endpoint in pool if found.failures([endpoint.id])]
+    if len(failed) == 1:
+        who = failed[0].name
+    else:
+        who = f"Every {member}" if failed == pool else f"{len(failed)} of {len(pool)} {member}s"
+    did = "failed a check, so this says little about the question" if failed == pool else "failed a check"
+    if only_lack_worlds(found.failures([endpoint.id for endpoint in pool])):
+        did = "had too few worlds to pass a check"
+    return Doubt(f"{who} {did}.", list(_failed_checks(found, pool)) if failed else [])
+
+
+def _failed_checks(found: Findings, among: Sequence[EndpointFacts]) -> Iterator[str]:
+    """One line for each check and cause, since in a small pilot every endpoint fails for the same one."""
+    labels = {endpoint.id: endpoint.label for endpoint in among}
+    by_cause: dict[tuple[str, str], dict[str, Json]] = {}
+    for row in found.failures(list(labels)):
+        by_cause.setdefault((row["contrast"], row["note"] or ""), {})[row["endpoint"]] = row
+    for (name, note), rows in by_cause.items():
+        check = found.plan.contrasts[name]
+        usual_cause = f": {check.fails}." if check.fails else "."
+        who, cause = ", ".join(labels[e] for e in rows), f". {note}" if note else usual_cause
+        yield f"{who} {found.missed(name, list(rows))}{cause} {check_figure(found, check, [*rows.values()])}."
+
     without = [row for row in found.results.robustness if row["variant"] == WITHOUT_FAILED]
+    pool = [endpoint.id for endpoint in found.facts.pool]
     if any(row["n"] for row in without):
         main = {contrast.name for contrast in found.plan.of_tier("confirmatory")}
         told = all_told(found.plan, [row for row in without if row["contrast"] in main] or without)
-        lines.append(f"Without those that failed, {told}.")
-    elif without and not all(found.has_failed(endpoint.id) for endpoint in found.facts.pool):
-        lines.append("Without those that failed, no estimate is left.")
-    elif without and not _only_lacks_worlds(found):
-        lines.append("No model behind the answers passed its checks, so they say little about the question.")
-    return lines
-
-
-def _only_lacks_worlds(found: Findings) -> bool:
-    """Whether each failed check had its estimate under the limit."""
-    rows = [
-        (c.name, e.id) for c in found.plan.of_tier("check") if c.limit is not None for e in found.facts.pool
-    ]
-    failed = [
-        (check, endpoint) for check, endpoint in rows if found.results.row(check, endpoint)["verdict"] == FAIL
-    ]
-    return all(found.only_lack_worlds(check, [endpoint]) for check, endpoint in failed)
-
-
-def _failures(found: Findings, check: Contrast, among: Sequence[EndpointFacts]) -> list[str]:
-    """One line for each cause, since in a small pilot every endpoint fails for the same one."""
-    if check.limit is None:
-        return []
-    usual_cause = f": {check.fails}." if check.fails else "."
-    by_cause: dict[str, dict[str, Json]] = {}
-    for endpoint in among:
-        row = found.results.row(check.name, endpoint.id)
-        if row["verdict"] == FAIL:
-            cause = f". {row['note']}" if row["note"] else usual_cause
-            by_cause.setdefault(cause, {})[endpoint.label] = row
-    return [
-        f"{', '.join(failed)} {found.missed(check.name, [row['endpoint'] for row in failed.values()])}"
-        f"{cause} {check_figure(found, check, list(failed.values()))}."
-        for cause, failed in by_cause.items()
-    ]
+        yield f"Without those that failed, {told}."
+    elif without and not all(found.failures([endpoint]) for endpoint in pool):
+        yield "Without those that failed, no estimate is left."
+    elif without and not only_lack_worlds(found.failures(pool)):
+        yield "No model behind the answers passed its checks, so they say little about the question."
 
 
 def _fragile(found: Findings) -> list[str]:
-    names = [
-        title_of(contrast)
-        for contrast in found.plan.headline
-        if any(row["fragile"] and not rests_on_resending(row) for row in _leading(found, contrast))
-    ]
+    names = []
+    for contrast in found.plan.headline:
+        rows = (found.results.row(contrast.name, endpoint) for endpoint in found.answered_for(contrast))
+        if any(row["fragile"] and not rests_on_resending(row) for row in rows):
+            names.append(title_of(contrast))
     return [f"Answers are missing, and could overturn the finding on {', '.join(names)}."] if names else []
-
-
-def _leading(found: Findings, contrast: Contrast) -> list[Json]:
-    return [found.results.row(contrast.name, endpoint) for endpoint in found.answered_for(contrast)]
 
 
 def _selected(found: Findings) -> list[str]:
@@ -266,14 +241,10 @@ def _reminded(facts: Facts) -> list[str]:
     ]
 
 
-def _cut_off(facts: Facts) -> list[str]:
-    """Those that became missing answers are counted as such. These went into the results."""
-    lines = []
+def _cut_off(facts: Facts) -> Iterator[str]:
+    """The replies that went into the results. Those that became missing answers are counted as such."""
     for stage, tally in facts.stages.items():
         if count := tally.cut_off_used:
             share = f"All {count:,}" if count == tally.answered else f"{count:,} of the {tally.answered:,}"
-            lines.append(
-                f"{share} replies in the stage “{stage}” were cut off at the token limit, and used as they "
-                "stood."
-            )
-    return lines
+            replies = f"{share} replies in the stage “{stage}”"
+            yield f"{replies} were cut off at the token limit, and used as they stood."

@@ -1,6 +1,5 @@
 """What changed while a study ran, and the amended results that stand beside the registered ones."""
 
-from luckproof.analysis.plan.terms import Plan
 from luckproof.analysis.results import FAIL, PASS, Results
 from luckproof.endpoints.pins import pinned, provider_change
 from luckproof.protocol.calls import Json
@@ -93,27 +92,22 @@ def figure_of(row: Json) -> str:
 def comparison_table(found: Findings, first: Results | None) -> Table:
     """The confirmatory results between the first manifest's, taken to the letter, and the amended ones."""
     amended = found.facts.amended
-    names = [*_headline(found.plan), *(amended.shown if amended else [])]
+    names = [*(contrast.name for contrast in found.plan.headline), *(amended.shown if amended else [])]
     columns = {"As registered": found.results}
     caption = found.pool_note()
     if amended:
         columns["As amended (not confirmatory)"] = amended.results
-    if first and any(_numbers(first, name) != _numbers(found.results, name) for name in names):
+    if first and _as_written(first, names) != _as_written(found.results, names):
         columns["The first manifest, to the letter"] = first
         caption += " The last analysis knows of no amendment, and so of no corrected parameter."
     header = ["Contrast", *(heading for title in columns for heading in (title, "Verdict"))]
     table = Table("registered", "As registered, and as amended", header, caption)
     for name in dict.fromkeys(names if len(columns) > 1 else []):
         rows = [results.find(name, POOLED) for results in columns.values()]
-        cells = [cell for row in rows for cell in (table.figure(row), verdict_of(row) if row else "")]
-        table.rows.append([name, *cells])
+        table.rows.append([name, *table.with_verdicts(rows)])
     return table
 
 
-def _headline(plan: Plan) -> list[str]:
-    return [contrast.name for contrast in plan.headline]
-
-
-def _numbers(results: Results, name: str) -> Json | None:
-    row = results.find(name, POOLED)
-    return row and {"figure": interval(row), "verdict": verdict_of(row)}
+def _as_written(results: Results, names: list[str]) -> list[tuple[str, str] | None]:
+    rows = (results.find(name, POOLED) for name in names)
+    return [(interval(row), verdict_of(row)) if row else None for row in rows]

@@ -1,19 +1,17 @@
 """What the report says about a run besides its estimates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from luckproof.analysis.plan.terms import Plan
-from luckproof.analysis.results import Results
-from luckproof.designs.study import LEFT_OUT
+from luckproof.analysis.results import Fit, Results
+from luckproof.designs.clusters import Clusters
 from luckproof.protocol.calls import Json
 from luckproof.protocol.method_versions import Versions
 from luckproof.protocol.protocols import POOLED
 from luckproof.records.tally import Tally
-from luckproof.report.imported import Imported
 from luckproof.report.judge_agreement import Labelling
 from luckproof.report.other_runs import Study
-from luckproof.report.scrutiny import Scrutiny
 
 IMPORTED = "imported"
 
@@ -70,6 +68,95 @@ class Amended:
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """How a contrast's measure is computed, and where that treats its sides differently."""
+
+    expression: str | None
+    reads: Sequence[str] = ()
+    """What the contrast compares, and its measure reads."""
+    on_same_replies: Fit | None = None
+    selects_by: Sequence[str] = ()
+    """What it compares, and the measure's `when` treats differently."""
+    judge_sees: Sequence[str] = ()
+    """What it compares, and a judge's prompt reads."""
+    fed: Mapping[str, float] = field(default_factory=dict)
+    """By cell, the share of its values that `if_missing` fed."""
+
+
+@dataclass(frozen=True)
+class Scrutiny:
+    """What a closer look at a record found, beyond its stored results."""
+
+    scoring: Mapping[str, Scoring] = field(default_factory=dict)
+    """By contrast."""
+    clusters: Sequence[Clusters] = ()
+    cases: Mapping[str, int] = field(default_factory=dict)
+    """Where the results take some worlds together: the clusters that each endpoint was to have."""
+    clustered: Results | None = None
+    """Where the record's estimator took alike worlds for independent ones: the results if it had not."""
+    doubting: Results | None = None
+    """Where it passed over calls that were sent again: the results if it had not."""
+    unfed: Results | None = None
+    """The same where it passed over the values that `if_missing` fed."""
+    other_sheets: Results | None = None
+    """The results by the registered sheets of labels alone, where it counts all, and the other way round."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One item on one side of a comparison."""
+
+    name: str
+    value: float
+    texts: Mapping[str, str]
+    """By column, from the row that is nearest to that value."""
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    item: str
+    model: str
+    arms: tuple[Arm, Arm]
+
+    @property
+    def shared(self) -> dict[str, str]:
+        """The texts that both arms have, such as the question."""
+        one, other = (arm.texts for arm in self.arms)
+        return {column: text for column, text in one.items() if other.get(column) == text}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A paired contrast, item by item. A win is an item on which its first arm is higher."""
+
+    title: str
+    wins: int
+    losses: int
+    ties: int
+    disagreements: Sequence[Disagreement]
+    """The largest first. A long list is cut."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Results that were collected elsewhere."""
+
+    files: Sequence[Json]
+    statuses: Mapping[str, int]
+    """Of its rows."""
+    names_models: bool
+    choices: Sequence[str]
+    doubts: Sequence[str]
+    account: Sequence[str] = ()
+    """Sentences on what became of every file and row. They come before any result."""
+    comparisons: Sequence[Comparison] = ()
+
+    @property
+    def shows_texts(self) -> bool:
+        return any(arm.texts for each in self.comparisons for item in each.disagreements for arm in item.arms)
+
+
+@dataclass(frozen=True)
 class Facts:
     title: str
     protocol: str
@@ -110,9 +197,6 @@ class Facts:
     is_pending: bool = False
     """Whether only calendars, and no block yet, hold its timestamp."""
 
-    def judges_of(self, measure: str) -> list[EndpointFacts]:
-        return [endpoint for endpoint in self.panel if endpoint.id in self.judges.get(measure, ())]
-
     def name_of(self, endpoint: str) -> str:
         return next((one.name for one in self.panel if one.id == endpoint), endpoint)
 
@@ -122,8 +206,8 @@ class Facts:
         return self.callers or self.endpoints
 
     @property
-    def left_out(self) -> list[str]:
-        return [self.method[LEFT_OUT]] if LEFT_OUT in self.method else []
+    def total(self) -> Tally:
+        return Tally.total(endpoint.tally for endpoint in self.panel)
 
     @property
     def pool(self) -> list[EndpointFacts]:

@@ -12,24 +12,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from luckproof.analysis.plan.plan_figures import MOST_ROWS
-from luckproof.analysis.plan.terms import ABOVE, BELOW, Contrast
+from luckproof.analysis.plan.terms import Contrast
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
-from luckproof.report.drawing import (
-    ACCENT,
-    DASHES,
-    GREY,
-    INK,
-    LINE_COLOURS,
-    MARKERS,
-    house_style,
-    new_figure,
-    saved,
-)
+from luckproof.report import drawing
+from luckproof.report.drawing import ACCENT, GREY, INK, house_style, new_figure, saved
 from luckproof.report.findings import Findings
-from luckproof.report.model_tables import whether_endpoints_differ
 from luckproof.report.numbers import interval, percent, signed
-from luckproof.report.sizes import has_range
+from luckproof.report.result_tables import whether_endpoints_differ
+from luckproof.report.sizes import has_range, margins_of
 
 WIDE, NARROW = 7.2, 3.7
 _MOST_TICKS = 7
@@ -58,7 +49,7 @@ def draw_figures(found: Findings, pdf: bool = False) -> list[Drawn]:
     drawn, arms = [], list[object]()
     with house_style():
         for planned in found.plan.figures:
-            spec = _with_endpoints(found, _with_levels(found, planned))
+            spec = _with_rows(found, planned)
             draw = next(draw for kind, draw in _KINDS.items() if kind in spec)
             if "lines" in spec:
                 spec = spec | {"styles": _styles(found, spec["lines"]["panels"], arms)}
@@ -90,7 +81,8 @@ def _styles(found: Findings, panels: Json, arms: list[object]) -> dict[str, int]
         shared = set.intersection(*each) if each else set()
         is_taken = shared in arms and arms.index(shared) in styles.values()
         arm = label if len(shared) < 2 or is_taken else shared
-        arms += [] if arm in arms else [arm]
+        if arm not in arms:
+            arms.append(arm)
         styles[label] = arms.index(arm)
     return styles
 
@@ -142,32 +134,26 @@ def _tiers_and_footer(found: Findings, spec: Json) -> tuple[str, str]:
         note = f"{found.panel_note()} {found.flag_note(named)}".strip()
     footer = f"{note} Tier: {tiers}."
     if any(map(found.published, shown)):
-        footer += f" {found.published_note}"
+        source = found.plan.published["source"]
+        footer += f" Published figures are as the authors quote them, unchecked: {source}."
     return tiers, footer
 
 
-def _with_endpoints(found: Findings, spec: Json) -> Json:
-    """A row that shows one endpoint is labelled with it."""
+def _with_rows(found: Findings, spec: Json) -> Json:
+    """With what only the results know: the label of a row's endpoint, and a row for each level of a split."""
     if "rows" not in spec:
         return spec
     rows = [
         row | {"label": f"{found.label(row['endpoint'])}: {row['label']}"} if "endpoint" in row else row
         for row in spec["rows"]
     ]
-    return spec | {"rows": rows}
-
-
-def _with_levels(found: Findings, spec: Json) -> Json:
-    """A figure that splits a contrast gains a row for each level, which only the results know."""
     if "split" not in spec:
-        return spec
-    contrast = found.plan.contrasts[spec["split"]]
-    levels = [
+        return spec | {"rows": rows}
+    rows += [
         {"label": f"{factor} {value}", "show": row["contrast"]}
-        for factor in contrast.splits
-        for value, row in found.results.starting(f"{contrast.name}:{factor}=", POOLED).items()
-    ]
-    rows = spec["rows"] + levels[:MOST_ROWS]
+        for factor in found.plan.contrasts[spec["split"]].splits
+        for value, row in found.results.starting(f"{spec['split']}:{factor}=", POOLED).items()
+    ][:MOST_ROWS]
     return spec | {"rows": rows, "shows": [row["show"] for row in rows]}
 
 
@@ -184,10 +170,8 @@ def _no_effect(found: Findings, names: Iterable[str]) -> float | None:
 
 
 def draw_margins(axes: Axes, contrast: Contrast | None) -> None:
-    if contrast is None or not contrast.is_judged or contrast.margin is None:
-        return
-    for sign in {ABOVE: (1,), BELOW: (-1,)}.get(contrast.test, (1, -1)):
-        place, where = contrast.against + sign * contrast.margin, axes.get_xaxis_transform()
+    where = axes.get_xaxis_transform()
+    for place in margins_of(contrast) if contrast and contrast.is_judged else ():
         axes.axvline(place, color=INK, linestyle="--", linewidth=0.8)
         axes.text(place, 1, "margin", transform=where, ha="center", va="bottom", fontsize=7.5)
 
@@ -224,28 +208,26 @@ def _lines(found: Findings, spec: Json, width: float, footer: str) -> Figure:
     series = list(dict.fromkeys(label for lines in panels.values() for label in lines))
     legend = {}
     step = math.ceil(len(ticks) / _MOST_TICKS)
-    for axes, (title, lines) in zip(
-        _panels(figure, len(panels), width, sharey=True), panels.items(), strict=True
-    ):
+    apart = min(0.13, 0.6 / len(series))
+    all_axes = _panels(figure, len(panels), width, sharey=True)
+    for axes, (title, lines) in zip(all_axes, panels.items(), strict=True):
         for label, names in lines.items():
             number, look = series.index(label), spec["styles"][label]
             style: Json = {
-                "color": LINE_COLOURS[look % len(LINE_COLOURS)],
-                "marker": MARKERS[look % len(MARKERS)],
+                "color": drawing.LINE_COLOURS[look % len(drawing.LINE_COLOURS)],
+                "marker": drawing.MARKERS[look % len(drawing.MARKERS)],
                 "markersize": 5 if step == 1 else 3,
             }
-            places = [
-                n + min(0.13, 0.6 / len(series)) * (number - (len(series) - 1) / 2) for n in range(len(ticks))
-            ]
+            places = [n + apart * (number - (len(series) - 1) / 2) for n in range(len(ticks))]
             rows = [found.results.find(name, POOLED) for name in names]
             heights = [math.nan if not row or row["estimate"] is None else row["estimate"] for row in rows]
-            legend[label] = axes.plot(places, heights, linestyle=DASHES[look % len(DASHES)], **style)[0]
+            legend[label] = axes.plot(
+                places, heights, linestyle=drawing.DASHES[look % len(drawing.DASHES)], **style
+            )[0]
             for place, name, row in zip(places, names, rows, strict=True):
                 if row is None or row["estimate"] is None:
-                    where = axes.get_xaxis_transform()
-                    axes.text(
-                        place, 0.3, "no estimate", transform=where, rotation=90, ha="center", color=GREY
-                    )
+                    upright: Json = {"transform": axes.get_xaxis_transform(), "rotation": 90}
+                    axes.text(place, 0.3, "no estimate", ha="center", color=GREY, **upright)
                 elif row["low"] is not None:
                     axes.vlines(place, row["low"], row["high"], color=style["color"], linewidth=1.2 / step)
                 if published := found.published(name):

@@ -25,15 +25,30 @@ class Findings:
     def ids(self) -> list[str]:
         return [endpoint.id for endpoint in self.facts.endpoints]
 
+    @property
+    def world(self) -> str:
+        """What a world is called."""
+        return "item" if self.facts.imported else "world"
+
+    @property
+    def unit(self) -> str:
+        """What the column `worlds` of the estimates counts."""
+        return "independent case" if self.facts.scrutiny.cases else self.world
+
+    def pooled(self, name: str) -> Json:
+        return self.results.row(name, POOLED)
+
     def answered_for(self, contrast: Contrast) -> list[str]:
         """Whose results lead. What was registered is always the pooled one."""
         if self.plan.answer_each_endpoint and self.facts.mode != "confirmatory" and not contrast.between:
             return [endpoint.id for endpoint in self.facts.pool]
         return [POOLED]
 
-    def has_failed(self, endpoint: str) -> bool:
-        rows = (self.results.find(check.name, endpoint) for check in self.plan.of_tier("check"))
-        return any(row and row["verdict"] == FAIL for row in rows)
+    def failures(self, endpoints: Sequence[str]) -> list[Json]:
+        """The rows of the checks that these endpoints failed."""
+        checks = self.plan.of_tier("check")
+        rows = (self.results.find(check.name, endpoint) for check in checks for endpoint in endpoints)
+        return [row for row in rows if row and row["verdict"] == FAIL]
 
     def is_level(self, name: str) -> bool:
         """Whether a contrast, subgroup or cell is a mean, and no difference."""
@@ -66,10 +81,6 @@ class Findings:
         row = self.published(name)
         return interval(row, self.is_rate(name)) if row else ""
 
-    @property
-    def published_note(self) -> str:
-        return f"Published figures are as the authors quote them, unchecked: {self.plan.published['source']}."
-
     def tier(self, tier: str) -> str:
         """No result of a pilot or a rehearsal may pass for confirmatory."""
         planned_only = tier == "confirmatory" and self.facts.mode != "confirmatory"
@@ -96,7 +107,7 @@ class Findings:
         """As `pool_note`, but for one contrast, which may compare two endpoints."""
         if contrast is None or not contrast.between:
             return self.pool_note()
-        standing = self._standing(self.results.row(contrast.name, POOLED)["simulated"])
+        standing = self._standing(self.pooled(contrast.name)["simulated"])
         note = f"{standing}{contrast.compared(self.label)}; {self.plan.confidence} intervals."
         return f"{note} {self.flag_note(list(contrast.between))}".strip()
 
@@ -134,18 +145,18 @@ class Findings:
 
     def missed(self, check: str, endpoints: Sequence[str]) -> str:
         """What those of them did that did not pass it."""
-        how = "had too few worlds to pass" if self.only_lack_worlds(check, endpoints) else "failed"
+        failed = [row for row in self.failures(endpoints) if row["contrast"] == check]
+        how = "had too few worlds to pass" if only_lack_worlds(failed) else "failed"
         return f"{how} the {check} check"
-
-    def only_lack_worlds(self, check: str, endpoints: Sequence[str]) -> bool:
-        """Whether each that did not pass had its estimate under the limit."""
-        too_few = {Reason.CANNOT_PASS, Reason.UNDER_LIMIT_UNSHOWN}
-        rows = (self.results.find(check, endpoint) for endpoint in endpoints)
-        failed = [row for row in rows if row and row["verdict"] == FAIL]
-        return bool(failed) and all(too_few.intersection(reasons_of(row)) for row in failed)
 
     def _any_row(self, endpoint: str) -> Json:
         if not (measure := next((measure for measure in self.plan.measures if measure.cells), None)):
             simulated = all(e.simulated for e in self.facts.endpoints if endpoint in (e.id, POOLED))
             return {"flags": "", "simulated": simulated}  # A pilot without a plan may measure nothing.
         return self.results.row(measure.cell_name(measure.cells[0]), endpoint)
+
+
+def only_lack_worlds(failures: Sequence[Json]) -> bool:
+    """Whether each of these checks had its estimate under the limit."""
+    too_few = {Reason.CANNOT_PASS, Reason.UNDER_LIMIT_UNSHOWN}
+    return bool(failures) and all(too_few.intersection(reasons_of(row)) for row in failures)

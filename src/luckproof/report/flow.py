@@ -1,21 +1,70 @@
-"""Where the calls went: from planned to analysed, what they cost, and what is missing and why."""
+"""Where the calls went: to whom, from planned to analysed, what they cost, and what is missing and why."""
 
 from collections import Counter
 from collections.abc import Mapping
 
 from luckproof.analysis.results import Tables
+from luckproof.protocol.addresses import host_of, is_providers_own
 from luckproof.protocol.calls import OK, UNAVAILABLE
-from luckproof.protocol.protocols import POOLED
 from luckproof.records.tally import Tally
 from luckproof.report.facts import EndpointFacts, Facts
 from luckproof.report.findings import Findings
-from luckproof.report.imported import Imported
 from luckproof.report.sizes import title_of
 from luckproof.report.table import Table
 
 
-def total_tally(found: Findings) -> Tally:
-    return Tally.total(endpoint.tally for endpoint in found.facts.panel)
+def destinations(facts: Facts) -> list[str]:
+    """Who was asked for the pooled results, by the record's own bytes: a provider, a server or a function."""
+    names_by_place: dict[str, list[str]] = {}
+    for endpoint in facts.answering:
+        for place in _places(endpoint):
+            names_by_place.setdefault(place, []).append(endpoint.name)
+    is_alone = len(facts.answering) == 1
+    sentences = [
+        f"The calls{'' if is_alone else ' of ' + ', '.join(names)} went to {place}."
+        for place, names in names_by_place.items()
+    ]
+    for endpoint in facts.answering:
+        asked = endpoint.model.rpartition("/")[2].lower()
+        others = sorted(name for name in endpoint.tally.served if asked not in name.lower())
+        if others and endpoint.tally.went_to:
+            sentences.append(f"The replies of {endpoint.name} name their model as {', '.join(others)}.")
+    for stage, tally in facts.stages.items():
+        if tally.inner or tally.to_commands:
+            sentences.append(
+                f"In the stage “{stage}”, the authors' own program gave the replies, and made "
+                f"{tally.inner:,} calls to the model."
+            )
+        elif tally.to_functions:
+            share = "all" if tally.to_functions == tally.attempts else "some of"
+            sentences.append(
+                f"In the stage “{stage}”, {share} the replies came from the authors' own Python code, and "
+                "not from a model."
+            )
+    return sentences
+
+
+def all_went_to_providers(facts: Facts) -> bool:
+    return not facts.from_functions and all(
+        endpoint.tally.went_to and not _other_urls(endpoint)
+        for endpoint in facts.answering
+        if endpoint.tally.attempts
+    )
+
+
+def _places(endpoint: EndpointFacts) -> list[str]:
+    if endpoint.model.startswith("local/") and endpoint.tally.attempts > endpoint.tally.to_functions:
+        return ["weights on the authors' own machine"]
+    others = _other_urls(endpoint)
+    places = ["the provider's own address"] if len(others) < len(endpoint.tally.went_to) else []
+    if others:
+        hosts = " and ".join(dict.fromkeys(map(host_of, others)))
+        places.append(f"a server at {hosts}, not to a provider's own, so any program could have answered")
+    return places
+
+
+def _other_urls(endpoint: EndpointFacts) -> list[str]:
+    return sorted(url for url in endpoint.tally.went_to if not is_providers_own(endpoint.model, url))
 
 
 def batch_note(total: Tally) -> list[str]:
@@ -32,30 +81,24 @@ def unusable_sentence(facts: Facts) -> str:
 
 def steps(found: Findings) -> list[tuple[int, str, str]]:
     """Each step's count, its name, and what was lost on the way to it."""
-    contrasts = found.plan.of_tier("confirmatory")
-    sets = [(found.results.row(c.name, POOLED)["n"], f"sets in {title_of(c)}", "") for c in contrasts]
-    if imported := found.facts.imported:
-        read = sum(imported.statuses.values()), "rows read", ""
-        return [read, (imported.statuses.get(OK, 0), "usable", _causes(_unusable_rows(imported))), *sets]
-    total = total_tally(found)
-    planned = sum(endpoint.planned_calls for endpoint in found.facts.panel)
-    simulated = sum(endpoint.planned_calls for endpoint in found.facts.panel if endpoint.simulated)
-    unasked, unusable = planned - total.answered, sum(total.missing.values())
-    why_unasked = (
-        f"{unasked:,} not made: no longer needed, lacking an input, withdrawn, given up or closed"
-        if unasked
-        else ""
-    )
+    facts, total = found.facts, found.facts.total
+    sets = [
+        (found.pooled(c.name)["n"], f"sets in {title_of(c)}", "") for c in found.plan.of_tier("confirmatory")
+    ]
+    if facts.imported:
+        unusable = dict(facts.imported.statuses)
+        read, usable = sum(unusable.values()), unusable.pop(OK, 0)
+        return [(read, "rows read", ""), (usable, "usable", _causes(unusable)), *sets]
+    planned = sum(endpoint.planned_calls for endpoint in facts.panel)
+    simulated = sum(endpoint.planned_calls for endpoint in facts.panel if endpoint.simulated)
+    unasked = planned - total.answered
+    why = "no longer needed, lacking an input, withdrawn, given up or closed"
     return [
         (planned, "calls planned", f"{simulated:,} of them to simulated agents" if simulated else ""),
-        (total.answered, "answered", why_unasked),
-        (total.answered - unusable, "usable", _causes(total.missing)),
+        (total.answered, "answered", f"{unasked:,} not made: {why}" if unasked else ""),
+        (total.usable, "usable", _causes(total.missing)),
         *sets,
     ]
-
-
-def _unusable_rows(imported: Imported) -> dict[str, int]:
-    return {status: count for status, count in imported.statuses.items() if status != OK}
 
 
 def call_table(found: Findings) -> Table:
@@ -63,13 +106,12 @@ def call_table(found: Findings) -> Table:
         rows = [[file["name"], f"{file['bytes']:,}", file["sha256"]] for file in imported.files]
         return Table("sources", "The files that were read", ["File", "Bytes", "SHA-256"], rows=rows)
     header = ["Endpoint", "Worlds", "Planned", "Answered", "Usable", "Failed attempts", "Cost", "Served as"]
-    total = total_tally(found)
+    total = found.facts.total
     caption = " ".join([f"Total cost: {total.spend}.", *batch_note(total)])
     table = Table("calls", "Calls, cost and served models", header, caption)
     for endpoint in found.facts.panel:
         tally = endpoint.tally
-        usable = tally.answered - sum(tally.missing.values())
-        counts = (endpoint.worlds, endpoint.planned_calls, tally.answered, usable, tally.faults)
+        counts = (endpoint.worlds, endpoint.planned_calls, tally.answered, tally.usable, tally.faults)
         served = ", ".join(
             model if len(tally.served) == 1 else f"{model} ({count:,})"
             for model, count in sorted(tally.served.items())

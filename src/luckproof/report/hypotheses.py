@@ -7,13 +7,12 @@ from luckproof.analysis import results as words
 from luckproof.analysis.notes import Reason, because, reasons_of, remarks_of
 from luckproof.analysis.plan.terms import CLUSTERED, EQUIVALENCE, Contrast
 from luckproof.analysis.precision import rounded_up, worlds_for
-from luckproof.analysis.results import CONFIRMED, INCONCLUSIVE
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 from luckproof.report.findings import Findings
-from luckproof.report.numbers import VISIBLE, interval, quote
+from luckproof.report.numbers import VISIBLE, interval, joined, quote
 from luckproof.report.rates import Rates, rates_of
-from luckproof.report.scope import basis, unit_of, world_of
+from luckproof.report.scope import basis
 from luckproof.report.scrutiny import without_resent
 from luckproof.report.sizes import (
     Scale,
@@ -66,9 +65,8 @@ def _answer(found: Findings, contrast: Contrast, endpoint: str) -> Answer:
         for part in found.plan.with_beside(contrast)
     ]
     row, rates = parts[0][1], rates_of(found, contrast, endpoint)
-    is_confirmed, *beside = (result["verdict"] in CONFIRMED for _, result in parts)
-    unit = unit_of(found)
-    said, sayings = outcome(contrast, row, unit), [row["verdict"]]
+    is_confirmed, *beside = (result["verdict"] in words.CONFIRMED for _, result in parts)
+    said, sayings = outcome(contrast, row, found.unit), [row["verdict"]]
     if is_confirmed and not all(beside):
         said, sayings = f"{Scale.of(contrast).span(row)}, but the whole claim is not confirmed", ["alone"]
     elif not is_confirmed and beside and all(beside):
@@ -80,23 +78,23 @@ def _answer(found: Findings, contrast: Contrast, endpoint: str) -> Answer:
     has_estimate = row["estimate"] is not None
     label = "Simulated: " if row["simulated"] else ""
     whose = f"On {found.facts.name_of(endpoint)}, " if len(found.answered_for(contrast)) > 1 else ""
-    evidence = [
+    evidence = joined(
         *_size(contrast, row),
         *_against_the_rates(found, contrast, row, rates),
-        _short_of_the_test(row, unit),
+        *(_FALLS_SHORT[why].format(unit=found.unit) for why in reasons_of(row) if why in _FALLS_SHORT),
         _besides(parts[1:]),
         *basis(found, contrast, endpoint),
         *_against_labels(found, contrast),
         _worlds_to_settle(found, contrast, row) if found.facts.imported else "",
         *_notes(found, contrast, rows),
-    ]
+    )
     return Answer(
         contrast,
         row,
-        f"{label}{whose}{title_of(contrast)}: {said}. {to_promise(row, unit)}".rstrip(),
+        f"{label}{whose}{title_of(contrast)}: {said}. {to_promise(row, found.unit)}".rstrip(),
         _quoted(contrast, sayings),
         _rates(contrast, rates),
-        " ".join(filter(None, evidence)),
+        evidence,
         f"In the tables: {interval(row, found.is_rate(contrast.name))}." if has_estimate else "",
         _published(found, contrast),
     )
@@ -105,9 +103,8 @@ def _answer(found: Findings, contrast: Contrast, endpoint: str) -> Answer:
 def _quoted(contrast: Contrast, sayings: list[str]) -> str:
     said = ". ".join(contrast.says[key] for key in sayings if key in contrast.says)
     sentences = [f"In the authors' words: {quote(said)}."] if said else []
-    if contrast.hypothesis and (
-        not said or sayings[0] in (words.REVERSED, words.REVERSED_HERE, words.DIFFERENT)
-    ):
+    is_contrary = sayings[0] in (words.REVERSED, words.REVERSED_HERE, words.DIFFERENT)
+    if contrast.hypothesis and (is_contrary or not said):
         sentences.append(f"The prediction was: {quote(contrast.hypothesis.strip().rstrip('.'))}.")
     return " ".join(sentences)
 
@@ -125,9 +122,8 @@ def _published(found: Findings, contrast: Contrast) -> str:
         return ""
     scale = Scale.of(contrast)
     figure = scale.span(row) if has_range(row) else scale.best(row)
-    return (
-        f"For comparison, the authors quote {found.plan.published['source']}: {figure}. That is not checked."
-    )
+    source = found.plan.published["source"]
+    return f"For comparison, the authors quote {source}: {figure}. That is not checked."
 
 
 def _size(contrast: Contrast, row: Json) -> Iterator[str]:
@@ -143,10 +139,6 @@ def _size(contrast: Contrast, row: Json) -> Iterator[str]:
         yield f"The plan counts less than {scale.small} as small."
 
 
-def _short_of_the_test(row: Json, unit: str) -> str:
-    return " ".join(_FALLS_SHORT[why].format(unit=unit) for why in reasons_of(row) if why in _FALLS_SHORT)
-
-
 def _besides(parts: list[tuple[Contrast, Json]]) -> str:
     if not parts:
         return ""
@@ -157,12 +149,9 @@ def _besides(parts: list[tuple[Contrast, Json]]) -> str:
 def _against_the_rates(found: Findings, contrast: Contrast, row: Json, rates: Rates | None) -> Iterator[str]:
     if rates is None:
         return
-    if (
-        row["estimate"] is not None
-        and not contrast.slope
-        and abs(rates.difference - row["estimate"]) > VISIBLE
-    ):
-        yield f"The estimate compares within {world_of(found)}s, so it differs from the plain figures."
+    differs = row["estimate"] is not None and abs(rates.difference - row["estimate"]) > VISIBLE
+    if differs and not contrast.slope:
+        yield f"The estimate compares within {found.world}s, so it differs from the plain figures."
     measure = contrast.measure
     lost = (found.results.find(measure.missing_name(cell), row["endpoint"]) for cell in contrast.cells)
     if measure.samples > 1 and any(share and share["estimate"] for share in lost):
@@ -182,7 +171,11 @@ def _against_labels(found: Findings, contrast: Contrast) -> Iterator[str]:
 
 
 def _worlds_to_settle(found: Findings, contrast: Contrast, row: Json) -> str:
-    if row["verdict"] != INCONCLUSIVE or not (has_range(row) and row["se"]) or contrast.test == EQUIVALENCE:
+    if (
+        row["verdict"] != words.INCONCLUSIVE
+        or not (has_range(row) and row["se"])
+        or contrast.test == EQUIVALENCE
+    ):
         return ""
     scale, plan = Scale.of(contrast), found.plan
     # The share of Holm's threshold that a comparison is sure of.
@@ -198,7 +191,7 @@ def _worlds_to_settle(found: Findings, contrast: Contrast, row: Json) -> str:
     size = max(abs(row["estimate"] - contrast.against), (row["high"] - row["low"]) / 8)
     labels = ", with labels in proportion," if plan.validate else ""
     return (
-        f"To settle it: about {needed(size)} {unit_of(found)}s in all{labels} would show a true difference "
+        f"To settle it: about {needed(size)} {found.unit}s in all{labels} would show a true difference "
         f"of {scale.size(size)} four times in five. One of {scale.size(size / 2)} takes about "
         f"{needed(size / 2)}."
     )
@@ -207,9 +200,8 @@ def _worlds_to_settle(found: Findings, contrast: Contrast, row: Json) -> str:
 def _notes(found: Findings, contrast: Contrast, rows: list[Json]) -> Iterator[str]:
     row, results = rows[0], found.results
     remarks = [remark for each in rows for remark in remarks_of(each)]
-    notes = [
-        r.item_words if found.facts.imported else r.words for r in remarks if r.reason not in _ONLY_IN_TABLES
-    ]
+    shown = [remark for remark in remarks if remark.reason not in _ONLY_IN_TABLES]
+    notes = [remark.item_words if found.facts.imported else remark.words for remark in shown]
     variants = {r["variant"]: r for r in results.variants(contrast.name, row["endpoint"])}
     extremes = (variants.get(name, {}).get("estimate") for name in (words.MISSING_LOW, words.MISSING_HIGH))
     if words.is_outside(row["estimate"], *extremes):

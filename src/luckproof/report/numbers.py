@@ -1,4 +1,6 @@
-"""How numbers are written, so that the terminal, the page and the paper agree."""
+"""How numbers and lines are written, so that the terminal, the page and the paper agree."""
+
+from collections.abc import Iterable
 
 from luckproof.analysis.notes import Reason, reasons_of
 from luckproof.protocol.calls import Json
@@ -47,3 +49,17 @@ def quote(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def joined(*texts: str | None) -> str:
+    """Those that are not empty, with a space between them."""
+    return " ".join(filter(None, texts))
+
+
+def paragraphs(parts: Iterable[Iterable[str]]) -> list[str]:
+    """The lines that are not empty, for the terminal, with an empty one between the parts."""
+    lines: list[str] = []
+    for part in parts:
+        if filled := list(filter(None, part)):
+            lines += [*filled, ""]
+    return lines[:-1]

@@ -11,27 +11,23 @@ from typing import TYPE_CHECKING
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from luckproof.analysis.notes import Note
 from luckproof.analysis.plan.plan_text import fragile_meaning, verdict_key
-from luckproof.analysis.plan.terms import ROUND, Cell, Measure
 from luckproof.analysis.results import Results, Tables
-from luckproof.protocol.calls import Json
 from luckproof.records.outputs import Outputs
 from luckproof.report import flow, result_tables
-from luckproof.report.browser import pack
-from luckproof.report.cases import Case, Transcripts, cases_of
+from luckproof.report.cases import Browser, Transcripts
 from luckproof.report.changes import comparison_table
 from luckproof.report.findings import FLAG, Findings
 from luckproof.report.first_screen import first_screen
-from luckproof.report.model_tables import heterogeneity_table, model_tables
+from luckproof.report.numbers import joined
 from luckproof.report.paper import methods, panel_table, paper_files, sources
-from luckproof.report.summary import account_of
+from luckproof.report.summary import Account
 from luckproof.report.table import Table
 
 if TYPE_CHECKING:
     from luckproof.report.figures import Drawn
 
-_MOST_LEVELS = 12
-_END = 1000
 EDITABLE = ("figures/", "paper/")
 """What is made for a paper, where an author's edits stay in place."""
 MAX_PAGE_BYTES = 15_000_000
@@ -77,7 +73,7 @@ def report_files(
         figures = draw_figures(found, pdf)
     paragraphs, cited = methods(found), sources(found)
     script = "".join(map(_asset, ("texts.js", "cases.js", "browser.js")))
-    cases = cases_of(found, plan.browser, tables, transcripts) if plan.browser else []
+    browser = Browser(found, plan.browser, tables, transcripts) if plan.browser else None
     context = {
         "found": found,
         "facts": facts,
@@ -87,10 +83,10 @@ def report_files(
         "origin": origin,
         "lead": lead,
         "screen": first_screen(found, is_audit=bool(lead)),
-        "account": account_of(found),
-        "conditions": _conditions_of(cases, plan.measure(plan.browser["measure"])) if plan.browser else {},
+        "account": Account(found),
+        "conditions": browser.conditions() if browser else {},
         "tables": sections,
-        "missing": flow.missing_table(found, tables).explaining(FLAG, found.flag_note()),
+        "missing": _finished(found, flow.missing_table(found, tables)),
         "steps": flow.steps(found),
         "figures": figures,
         "embedded": _in_the_page(figures),
@@ -101,13 +97,11 @@ def report_files(
         "script": Markup(script),
         "script_hash": _base64(hashlib.sha256(script.encode()).digest()),
     }
-    page = _rendered({**context, "browser": None})
-    if plan.browser:
-        room = MAX_PAGE_BYTES - len(page)
-        worlds = list(tables[plan.subgroups]) if plan.subgroups else []
-        page = _rendered(
-            {**context, "browser": pack(found, plan.browser, cases, worlds, room - _NOTICE_BYTES)}
-        )
+    template = templates().get_template("report.html.j2")
+    page = template.render(context, browser=None).encode(errors="replace")
+    if browser:
+        packed = browser.packed(MAX_PAGE_BYTES - len(page) - _NOTICE_BYTES)
+        page = template.render(context, browser=packed).encode(errors="replace")
 
     paper = paper_files(paragraphs, [table for section in sections.values() for table in section], cited)
     outputs = {f"paper/{name}": text.encode(errors="replace") for name, text in paper.items()}
@@ -132,14 +126,14 @@ def _in_the_page(figures: Sequence["Drawn"]) -> list[str]:
 def _tables(found: Findings, registered: Results | None) -> dict[str, list[Table]]:
     plan, labelling = found.plan, found.facts.labelling
     confirmatory = plan.of_tier("confirmatory")
-    models = [model_tables(found, model) for model in plan.models]
+    models = [result_tables.model_tables(found, model) for model in plan.models]
     sections = {
         "registered": [comparison_table(found, registered)],
         "results": [result_tables.main_table(found)],
         "tests": [result_tables.statistics_table(found)],
         "models": [pooled for pooled, _ in models],
         "models_by_endpoint": [each for _, each in models],
-        "heterogeneity": [heterogeneity_table(found)],
+        "heterogeneity": [result_tables.heterogeneity_table(found)],
         "robustness": [result_tables.robustness_table(found, contrast) for contrast in confirmatory],
         "endpoints": [result_tables.endpoint_table(found, contrast) for contrast in confirmatory],
         "rules": [result_tables.rule_table(found, rule) for rule in plan.rules],
@@ -152,53 +146,22 @@ def _tables(found: Findings, registered: Results | None) -> dict[str, list[Table
         "calls": [flow.call_table(found)],
         "panel": [panel_table(found.facts)],
     }
+    return {name: [_finished(found, t) for t in section if t.rows] for name, section in sections.items()}
+
+
+def _finished(found: Findings, table: Table) -> Table:
+    """With its notes in an import's words, if it is one's, and with the mark explained, if a cell has it."""
     if found.facts.imported:
-        sections = {name: [table.about_items() for table in section] for name, section in sections.items()}
-    return {
-        name: [table.explaining(FLAG, found.flag_note()) for table in section if table.rows]
-        for name, section in sections.items()
-    }
+        table.notes = [
+            " ".join(remark.item_words for remark in note.remarks) if isinstance(note, Note) else note
+            for note in table.notes
+        ]
+    if FLAG not in table.caption and any(FLAG in cell for row in table.rows for cell in row):
+        table.caption = joined(table.caption, found.flag_note())
+    return table
 
 
-def _conditions_of(cases: Sequence[Case], measure: Measure) -> dict[str, dict[str, str]]:
-    """The lines in which prompts differ, by factor and level, in the first case's endpoint and world."""
-    if not cases:
-        return {}
-    first, columns = cases[0].row, ("endpoint", measure.unit)
-    by_cell = {c.cell: c for c in cases if all(c.row[k] == first[k] for k in columns)}
-    # In a loop, later prompts differ by what happened, and not by wording.
-    by_cell = {cell: c for cell, c in by_cell.items() if not measure.has_rounds or c.row[ROUND] == 1}
-    found = {factor: _wordings(by_cell, position) for position, factor in enumerate(measure.factors)}
-    return {factor: wordings for factor, wordings in found.items() if wordings}
-
-
-def _wordings(by_cell: dict[Cell, Case], position: int) -> dict[str, str]:
-    alike: dict[Cell, dict[str, Case]] = {}
-    for cell, case in by_cell.items():
-        if case.exchange:
-            alike.setdefault(cell[:position] + cell[position + 1 :], {})[cell[position]] = case
-    levels = max(alike.values(), key=len, default={})
-    if len(levels) > _MOST_LEVELS:
-        return {}
-    # A factor that changes how a lesson is asked for changes the lesson too, which is not its wording.
-    asked = {name: case.source.prompt for name, case in levels.items() if case.source}
-    if len(asked) < len(levels) or len(set(asked.values())) < 2:
-        asked = {name: case.exchange.prompt for name, case in levels.items() if case.exchange}
-    if len(set(asked.values())) < 2:
-        return {}
-    common = set.intersection(*(set(prompt.split("\n")) for prompt in asked.values()))
-    return {
-        name: _ends("\n".join(line for line in prompt.split("\n") if line not in common))
-        for name, prompt in asked.items()
-    }
-
-
-def _ends(text: str) -> str:
-    """A long document in the same line as a level's wording would stand in the page once for each level."""
-    return text if len(text) <= 3 * _END else f"{text[:_END]} […] {text[-_END:]}"
-
-
-def _rendered(context: Json) -> bytes:
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("luckproof.report", "assets"),
         autoescape=True,
@@ -207,7 +170,7 @@ def _rendered(context: Json) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters |= {"base64": _base64, "coded": _coded}
-    return environment.get_template("report.html.j2").render(context).encode(errors="replace")
+    return environment
 
 
 def _coded(text: str) -> Markup:

@@ -2,24 +2,21 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 
 from luckproof.analysis.notes import of_items
 from luckproof.analysis.plan.plan_text import describe_plan
-from luckproof.analysis.plan.terms import BETTING, GENERAL, LOGISTIC, T_AND_BETTING
+from luckproof.analysis.plan.terms import BETTING, GENERAL, LOGISTIC, T_AND_BETTING, Model, Plan
 from luckproof.analysis.results import MIXTURE
 from luckproof.protocol.calls import Json
 from luckproof.protocol.text import one_line
-from luckproof.records.tally import Tally
 from luckproof.report.cautions import standing
 from luckproof.report.changes import amended_figures, changes
-from luckproof.report.destinations import destinations
 from luckproof.report.facts import Facts
 from luckproof.report.findings import Findings
-from luckproof.report.flow import batch_note, total_tally
-from luckproof.report.model_tables import describe_models
-from luckproof.report.numbers import counted
+from luckproof.report.flow import batch_note, destinations
+from luckproof.report.numbers import counted, joined
 from luckproof.report.other_runs import other_runs_sentence
 from luckproof.report.table import Table
 
@@ -59,33 +56,63 @@ def methods(found: Findings) -> dict[str, str]:
         plan = {heading: text.replace("confirmatory", "main") for heading, text in plan.items()}
         plan = {h: text if h in ("Question", "Hypotheses") else of_items(text) for h, text in plan.items()}
         return {"This analysis": " ".join(said), **facts.method, **plan, **labels}
-    return {"This run": _run(found, software), "Panel": _panel(facts), **facts.method, **plan, **labels}
+    run = joined(*_run(facts, software))
+    return {"This run": run, "Panel": _panel(facts), **facts.method, **plan, **labels}
 
 
-def _run(found: Findings, software: str) -> str:
-    facts, total = found.facts, total_tally(found)
+def _run(facts: Facts, software: str) -> Iterator[str]:
+    yield from standing(facts)
+    hashed = f"its manifest has the SHA-256 hash {facts.manifest_hash}"
+    yield f"The protocol “{facts.protocol}” was run with {software}; {hashed}."
+    yield facts.registration
+    total = facts.total
+    if facts.frozen and total.first and total.last:
+        frozen, first, last = facts.frozen[:10], total.first[:10], total.last[:10]
+        days = f"on {first}" if first == last else f"from {first} to {last}"
+        yield f"By our own clock (UTC), it was frozen on {frozen}, and the calls were made {days}."
+    if facts.pilots:
+        each = "; ".join(f"{pilot['created'][:10]}, {pilot['replies']:,} replies" for pilot in facts.pilots)
+        yield f"{counted(len(facts.pilots), 'pilot')} came before the registration ({each})."
+    elif facts.pilots is not None:
+        yield "The registration lists no pilot."
+    yield other_runs_sentence(facts.other_runs)
     planned = sum(endpoint.planned_calls for endpoint in facts.panel)
-    sentences = [
-        *standing(facts),
-        f"The protocol “{facts.protocol}” was run with {software}; "
-        f"its manifest has the SHA-256 hash {facts.manifest_hash}.",
-        facts.registration,
-        *_dates(facts, total),
-        *_pilots(facts),
-        other_runs_sentence(facts.other_runs),
-        f"Of {planned:,} planned calls, {total.answered:,} were answered and "
-        f"{total.answered - sum(total.missing.values()):,} were usable.",
-        *batch_note(total),
-        *changes(facts),
-        *amended_figures(facts),
-    ]
-    return " ".join(filter(None, sentences))
+    yield f"Of {planned:,} planned calls, {total.answered:,} were answered and {total.usable:,} were usable."
+    yield from (*batch_note(total), *changes(facts), *amended_figures(facts))
 
 
 def _panel(facts: Facts) -> str:
     members = ", ".join(e.label if e.stand_in else f"{e.label} ({e.model})" for e in facts.panel)
     listed = f"The panel had {counted(len(facts.panel), 'endpoint')}: {members}."
     return " ".join([listed, "A table gives their parameters.", *destinations(facts)])
+
+
+def describe_models(plan: Plan, is_panel: bool) -> dict[str, str]:
+    """Paragraphs for the registration and the methods."""
+    paragraphs = {}
+    if plan.models:
+        sentences = [f"The model {model.name} is {model_in_words(model)}." for model in plan.models]
+        sentences.append(
+            "Each is fitted with statsmodels, pooled and for each endpoint, to every cell of a set that has "
+            "a value. A factor is coded by indicators, and its first level is the reference. Errors are "
+            "clustered by world, and t has one degree of freedom less than the fewest worlds at any level."
+        )
+        if any(model.family == LOGISTIC for model in plan.models):
+            sentences.append(
+                "A logistic model has Firth’s correction, whose added answers also count in its errors."
+            )
+        paragraphs["Models"] = " ".join([*sentences, "A coefficient gets no verdict."])
+    if is_panel and plan.estimator.has_models:
+        paragraphs["Differences between endpoints"] = (
+            "For each contrast with a verdict, a repeated-measures F test over the worlds, with Greenhouse "
+            "and Geisser’s degrees of freedom, asks whether the pooled endpoints differ. It gives no verdict."
+        )
+    return paragraphs
+
+
+def model_in_words(model: Model) -> str:
+    kept = "; ".join(f"{factor} is {' or '.join(levels)}" for factor, levels in model.levels.items())
+    return f"{model.formula}, a {model.family} model of the answers where {kept}"
 
 
 def panel_table(facts: Facts) -> Table:
@@ -112,26 +139,9 @@ def plain(value: object) -> str:
     return str(value)
 
 
-def _dates(facts: Facts, total: Tally) -> list[str]:
-    if not (facts.frozen and total.first and total.last):
-        return []
-    first, last = total.first[:10], total.last[:10]
-    days = f"on {first}" if first == last else f"from {first} to {last}"
-    return [f"By our own clock (UTC), it was frozen on {facts.frozen[:10]}, and the calls were made {days}."]
-
-
-def _pilots(facts: Facts) -> list[str]:
-    if facts.pilots is None:
-        return []
-    if not facts.pilots:
-        return ["The registration lists no pilot."]
-    each = "; ".join(f"{pilot['created'][:10]}, {pilot['replies']:,} replies" for pilot in facts.pilots)
-    return [f"{counted(len(facts.pilots), 'pilot')} came before the registration ({each})."]
-
-
 def sources(found: Findings) -> dict[str, str]:
     """A sentence for each source that this analysis draws on, by its key in references.bib."""
-    plan = found.plan
+    plan, labelling = found.plan, found.facts.labelling
     is_general = plan.inference == GENERAL or any("general_low" in row for row in found.results.estimates)
     has_bet = plan.inference in (BETTING, T_AND_BETTING) or any(
         row["variant"] == MIXTURE for row in found.results.robustness
@@ -143,11 +153,7 @@ def sources(found: Findings) -> dict[str, str]:
         (is_general, "vlassis2026", "Its proof is by Vlassis and Thomas (2026)"),
         (has_bet, "waudbysmith2024", "Tests by betting follow Waudby-Smith and Ramdas (2024)"),
         (plan.headline, "holm1979", "The adjustment for several tests is that of Holm (1979)"),
-        (
-            found.facts.labelling,
-            "angelopoulos2023",
-            "Labels correct a judge as in Angelopoulos et al. (2023)",
-        ),
+        (labelling, "angelopoulos2023", "Labels correct a judge as in Angelopoulos et al. (2023)"),
         (plan.models, "seabold2010", "statsmodels is by Seabold and Perktold (2010)"),
         (is_logistic, "firth1993", "The correction of log odds is that of Firth (1993)"),
         (found.results.heterogeneity, "greenhouse1959", "The F test follows Greenhouse and Geisser (1959)"),
@@ -198,15 +204,14 @@ def _markdown_table(table: Table) -> str:
 def _latex_table(table: Table) -> str:
     header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in (table.header, *table.rows))
     caption = latex(" ".join([f"{table.title}.", table.caption, *table.footnotes]))
-    return "\n".join(
-        [
-            r"\begin{table}[htbp]",
-            r"\centering",
-            rf"\caption{{{caption}}}",
-            rf"\label{{tab:{table.name}}}",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
-            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-            *(r"\end{tabular}}", r"\end{table}", ""),
-        ]
-    )
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\label{{tab:{table.name}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        *(r"\end{tabular}}", r"\end{table}", ""),
+    ]
+    return "\n".join(lines)

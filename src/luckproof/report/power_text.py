@@ -141,9 +141,9 @@ def _errors(rows: Sequence[Json]) -> str:
     if any(row["hypothesis_is_false"] for row in rows):
         text += f", and the highest false-positive rate {_share(false, 'false_any')}"
     biased = max((row for row in rows if row["bias"] is not None), key=lambda r: abs(r["bias"]), default=None)
-    return text + (
-        f". The largest bias is {biased['bias']:+.4f} ± {biased['bias_mcse']:.4f}." if biased else "."
-    )
+    if biased:
+        text += f". The largest bias is {biased['bias']:+.4f} ± {biased['bias_mcse']:.4f}"
+    return f"{text}."
 
 
 def _share(row: Json, measure: str) -> str:
@@ -185,9 +185,7 @@ def power_figure(diagnosis: Diagnosis) -> dict[str, bytes]:
             axes.xaxis.set_minor_locator(NullLocator())
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
             lowest = min(line, *(row[measure] for row in diagnosis.rows)) - 0.04
-            axes.set_ylim(
-                lowest if measure == "coverage" else -0.03, 1.005 if measure == "coverage" else 1.03
-            )
+            axes.set_ylim((lowest, 1.005) if measure == "coverage" else (-0.03, 1.03))
         handles, labels = figure.axes[0].get_legend_handles_labels()
         figure.legend(handles, labels, title=f"True {contrast.name}", loc="outside upper center", ncols=7)
         return {kind: saved(figure, kind) for kind in ("svg", "pdf")}

@@ -7,8 +7,8 @@ from luckproof.analysis.plan.terms import Contrast
 from luckproof.protocol.protocols import POOLED
 from luckproof.report.facts import EndpointFacts
 from luckproof.report.findings import Findings
-from luckproof.report.numbers import counted
-from luckproof.report.scrutiny import on_worlds, scoring_sentence
+from luckproof.report.numbers import counted, joined
+from luckproof.report.scrutiny import cluster_sentences, scoring_sentence
 from luckproof.report.sizes import Scale
 
 _UNEVEN = 1.1
@@ -28,61 +28,49 @@ def scope(found: Findings) -> str:
         who = "the authors' own Python code, in the place of a model,"
     imported = facts.imported
     is_unnamed = imported and not imported.names_models
-    sentences = [
+    clusters = () if facts.scrutiny.clustered else facts.scrutiny.clusters
+    return joined(
         f"The answers {'are' if is_unnamed else f'come from {who}'} on {_worlds(found, pool)}.",
-        *on_worlds(facts.scrutiny),
+        *dict.fromkeys(cluster_sentences(each)[1] for each in clusters),
         *(imported.choices if imported else ()),
         _weighting(found) if is_pooled else "",
         "" if imported else f"A world is {found.plan.phrases.world}.",
-    ]
-    return " ".join(filter(None, sentences))
+    )
 
 
 def basis(found: Findings, contrast: Contrast, endpoint: str) -> Iterator[str]:
     """What holds for one answer, and `scope` does not say."""
     row = found.results.row(contrast.name, POOLED if contrast.between else endpoint)
     if 0 < row["worlds"] < max(_used(found, one) for one in found.facts.pool):
-        yield f"It rests on {counted(row['worlds'], unit_of(found))}."
+        yield f"It rests on {counted(row['worlds'], found.unit)}."
     for part in found.plan.with_beside(contrast):
-        yield scoring_sentence(found.facts.scrutiny, part, found.results.row(part.name, POOLED), contrast)
+        yield scoring_sentence(found, part, contrast)
     if counted_rows := found.results.find(contrast.measure.applies_name, endpoint):
         yield counted_rows["note"]
     if endpoint == POOLED and not contrast.between:
         yield from _uneven_weights(found, contrast)
-    for judge in found.facts.judges_of(contrast.measure.name):
+    judges = found.facts.judges.get(contrast.measure.name, ())
+    for judge in (one for one in found.facts.panel if one.id in judges):
         also = ", which also judged its own replies" if judge.id in found.ids else ""
         model = "simulated" if judge.simulated else judge.model
         yield f"The measure comes from a judge, {judge.name} ({model}){also}."
 
 
 def _worlds(found: Findings, pool: list[EndpointFacts]) -> str:
+    """How many were planned, and who answered in fewer."""
+    imported, cases = found.facts.imported, found.facts.scrutiny.cases
     most, fewest = max(e.worlds for e in pool), min(e.worlds for e in pool)
-    world = world_of(found)
-    planned = counted(most, world) if most == fewest else f"{fewest:,} to {most:,} {world}s"
-    cases = {e.id: found.facts.scrutiny.cases.get(e.id, e.worlds) for e in pool}
-    short = {e.name: used for e in pool if (used := _used(found, e)) < cases[e.id]}
-    if found.facts.imported and found.facts.scrutiny.cases:
-        planned += f", which count as {counted(max(cases.values()), 'independent case')}"
-    is_in_groups = found.facts.imported and any(measure.dealt for measure in found.plan.measures)
-    if not short or is_in_groups:
+    planned = counted(most, found.world) if most == fewest else f"{fewest:,} to {most:,} {found.world}s"
+    due = {e.id: cases.get(e.id, e.worlds) for e in pool}
+    short = {e.name: _used(found, e) for e in pool if _used(found, e) < due[e.id]}
+    if imported and cases:
+        planned += f", which count as {counted(max(due.values()), 'independent case')}"
+    if not short or (imported and any(measure.dealt for measure in found.plan.measures)):
         return planned
-    if found.facts.scrutiny.cases:
-        each = ", ".join(f"{counted(used, unit_of(found))} for {name}" for name, used in short.items())
-        return f"up to {counted(most, world)} (only {each})"
-    if len(pool) == 1:
-        return f"{short[pool[0].name]:,} of the {planned}{'' if found.facts.imported else ' planned'}"
-    return (
-        f"up to {counted(most, world)} (only {', '.join(f'{n:,} for {name}' for name, n in short.items())})"
-    )
-
-
-def unit_of(found: Findings) -> str:
-    """What the column `worlds` of the estimates counts."""
-    return "independent case" if found.facts.scrutiny.cases else world_of(found)
-
-
-def world_of(found: Findings) -> str:
-    return "item" if found.facts.imported else "world"
+    if len(pool) == 1 and not cases:
+        return f"{short[pool[0].name]:,} of the {planned}{'' if imported else ' planned'}"
+    each = (f"{counted(n, found.unit) if cases else f'{n:,}'} for {name}" for name, n in short.items())
+    return f"up to {counted(most, found.world)} (only {', '.join(each)})"
 
 
 def _used(found: Findings, endpoint: EndpointFacts) -> int:
@@ -98,23 +86,17 @@ def _used(found: Findings, endpoint: EndpointFacts) -> int:
 
 def _weighting(found: Findings) -> str:
     if found.plan.weighs_worlds_equally:
-        return (
-            f"They are pooled: each {world_of(found)} counts once, as the mean of those that answered in it."
-        )
+        return f"They are pooled: each {found.world} counts once, as the mean of those that answered in it."
     if _weighs_endpoints_equally(found):
         contrasts = (c for c in found.plan.of_tier("confirmatory") if not c.between)
         is_uneven = any(any(_uneven_weights(found, contrast)) for contrast in contrasts)
         return f"They are pooled, and weigh equally{' but for missing answers' if is_uneven else ''}."
-    return f"They are pooled, and each weighs by the number of its {world_of(found)}s that count."
+    return f"They are pooled, and each weighs by the number of its {found.world}s that count."
 
 
 def _weighs_endpoints_equally(found: Findings) -> bool:
-    plan = found.plan
-    return (
-        plan.estimator.evens_endpoints
-        and plan.weigh_endpoints == "equally"
-        and not plan.weighs_worlds_equally
-    )
+    is_asked = found.plan.weigh_endpoints == "equally" and not found.plan.weighs_worlds_equally
+    return is_asked and found.plan.estimator.evens_endpoints
 
 
 def _uneven_weights(found: Findings, contrast: Contrast) -> Iterator[str]:
@@ -125,9 +107,9 @@ def _uneven_weights(found: Findings, contrast: Contrast) -> Iterator[str]:
         scale = Scale.of(contrast)
         each = "; ".join(f"{name}: {scale.best(row)}, on {row['worlds']:,}" for name, row in rows.items())
         even = {"estimate": fmean(row["estimate"] for row in rows.values())}
-        pooled = found.results.row(contrast.name, POOLED)
+        pooled = found.pooled(contrast.name)
         # Equal weights make up for unequal numbers of planned worlds, and not for missing answers.
         if _weighs_endpoints_equally(found) and scale.best(pooled | even) == scale.best(pooled):
             return
-        yield f"The {found.facts.member}s weigh unequally ({each} {unit_of(found)}s)."
+        yield f"The {found.facts.member}s weigh unequally ({each} {found.unit}s)."
         yield f"With equal weights it would be {scale.best(even)}."

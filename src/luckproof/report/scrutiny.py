@@ -1,47 +1,19 @@
-"""What a closer look at a record found, beyond its stored results, and the words for it."""
+"""The words for what a closer look at a record found: alike worlds, scoring, and calls sent again."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 
 from luckproof.analysis import results as words
 from luckproof.analysis.plan.terms import Contrast
-from luckproof.analysis.results import Fit, Results
+from luckproof.analysis.results import Results
 from luckproof.designs.clusters import Clusters
-from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
+from luckproof.report.facts import Scoring, Scrutiny
+from luckproof.report.findings import Findings
 from luckproof.report.numbers import VISIBLE, counted, percent
 from luckproof.report.sizes import Scale, rests_on_resending, title_of, told
 
-
-@dataclass(frozen=True)
-class Scoring:
-    expression: str | None
-    reads: Sequence[str] = ()
-    """What the contrast compares, and its measure reads."""
-    on_same_replies: Fit | None = None
-    selects_by: Sequence[str] = ()
-    """What it compares, and the measure's `when` treats differently."""
-    judge_sees: Sequence[str] = ()
-    """What it compares, and a judge's prompt reads."""
-    fed: Mapping[str, float] = field(default_factory=dict)
-    """By cell, the share of its values that `if_missing` fed."""
-
-
-@dataclass(frozen=True)
-class Scrutiny:
-    scoring: Mapping[str, Scoring] = field(default_factory=dict)
-    """By contrast."""
-    clusters: Sequence[Clusters] = ()
-    cases: Mapping[str, int] = field(default_factory=dict)
-    """Where the results take some worlds together: the clusters that each endpoint was to have."""
-    clustered: Results | None = None
-    """Where the record's estimator took alike worlds for independent ones: the results if it had not."""
-    doubting: Results | None = None
-    """Where it passed over calls that were sent again: the results if it had not."""
-    unfed: Results | None = None
-    """The same where it passed over the values that `if_missing` fed."""
-    other_sheets: Results | None = None
-    """The results by the registered sheets of labels alone, where it counts all, and the other way round."""
+__all__ = ["Scoring", "Scrutiny"]
+_WITH_A_SIGN = (words.EFFECT, words.SMALL, words.REVERSED, words.DIFFERENT, *words.ONLY_HERE)
 
 
 def cluster_sentences(clusters: Clusters) -> tuple[str | None, str | None]:
@@ -62,51 +34,39 @@ def cluster_sentences(clusters: Clusters) -> tuple[str | None, str | None]:
     return caution, statement
 
 
-def on_worlds(scrutiny: Scrutiny) -> list[str]:
-    """For the sentence that says how many worlds there are."""
-    statements = (cluster_sentences(clusters)[1] for clusters in scrutiny.clusters)
-    return [] if scrutiny.clustered else list(dict.fromkeys(filter(None, statements)))
-
-
-def cluster_cautions(scrutiny: Scrutiny, contrasts: Sequence[Contrast]) -> list[str]:
-    lines = list(dict.fromkeys(filter(None, (cluster_sentences(each)[0] for each in scrutiny.clusters))))
+def cluster_cautions(found: Findings) -> Iterator[str | None]:
+    scrutiny = found.facts.scrutiny
+    yield from dict.fromkeys(cluster_sentences(clusters)[0] for clusters in scrutiny.clusters)
     if scrutiny.clustered:
         fewest = min(scrutiny.clusters, key=lambda clusters: clusters.count)
-        mended = (told(contrast, scrutiny.clustered.row(contrast.name, POOLED)) for contrast in contrasts)
-        lines.append(
+        mended = (told(c, scrutiny.clustered.row(c.name, POOLED)) for c in found.plan.headline)
+        yield (
             f"The {fewest.worlds:,} worlds hold only {fewest.count:,} different sets of prompts, and this "
             "record's estimator counts them all as independent. With alike worlds as one cluster: "
             f"{'; '.join(mended)}."
         )
-    return lines
 
 
-def scoring_caution(scrutiny: Scrutiny, contrast: Contrast, row: Json) -> str | None:
+def scoring_caution(found: Findings, contrast: Contrast) -> str | None:
     """Where the same replies are shown not to give zero, or give half of an effect that is claimed."""
-    scoring = scrutiny.scoring.get(row["contrast"])
-    if not (scoring and (found := scoring.on_same_replies) and abs(found.estimate or 0) >= VISIBLE):
+    scoring, row = found.facts.scrutiny.scoring.get(contrast.name), found.pooled(contrast.name)
+    same = scoring.on_same_replies if scoring else None
+    if not (scoring and same and same.estimate and abs(same.estimate) >= VISIBLE):
         return None
-    assert found.estimate is not None
-    is_shown = found.low is None or found.high is None or found.low > 0 or found.high < 0
-    has_sign = row["verdict"] in (
-        words.EFFECT,
-        words.SMALL,
-        words.REVERSED,
-        words.DIFFERENT,
-        *words.ONLY_HERE,
-    )
-    if not (is_shown or (has_sign and found.estimate / row["estimate"] >= 0.5)):
+    is_shown = same.low is None or same.high is None or same.low > 0 or same.high < 0
+    if not (is_shown or (row["verdict"] in _WITH_A_SIGN and same.estimate / row["estimate"] >= 0.5)):
         return None
+    figure = Scale.of(contrast).best({"estimate": same.estimate})
     return (
         f"The measure of {title_of(contrast)} reads {' and '.join(scoring.reads)}, which that contrast "
-        f"compares. Had the replies not depended on the cell, it would still be "
-        f"{_figure(contrast, found)}. That much comes from the scoring, and shows no change in the replies."
+        f"compares. Had the replies not depended on the cell, it would still be {figure}. That much comes "
+        "from the scoring, and shows no change in the replies."
     )
 
 
-def unequal_treatment(scrutiny: Scrutiny, contrast: Contrast) -> Iterator[str]:
+def unequal_treatment(found: Findings, contrast: Contrast) -> Iterator[str]:
     """Where a contrast's sides are judged or selected differently."""
-    scoring, condition = scrutiny.scoring.get(contrast.name), contrast.measure.condition
+    scoring, condition = found.facts.scrutiny.scoring.get(contrast.name), contrast.measure.condition
     if scoring and scoring.judge_sees:
         yield (
             f"The judge of {title_of(contrast)} was not blind: its prompt reads "
@@ -120,8 +80,9 @@ def unequal_treatment(scrutiny: Scrutiny, contrast: Contrast) -> Iterator[str]:
         )
 
 
-def fallback_caution(scrutiny: Scrutiny, stored: Results, contrast: Contrast) -> str | None:
-    scoring, results = scrutiny.scoring.get(contrast.name), scrutiny.unfed or stored
+def fallback_caution(found: Findings, contrast: Contrast) -> str | None:
+    scrutiny = found.facts.scrutiny
+    scoring, results = scrutiny.scoring.get(contrast.name), scrutiny.unfed or found.results
     row = results.row(contrast.name, POOLED)
     if not (scoring and scoring.fed and row["fragile"]) or rests_on_resending(row):
         return None
@@ -134,26 +95,28 @@ def fallback_caution(scrutiny: Scrutiny, stored: Results, contrast: Contrast) ->
     )
 
 
-def scoring_sentence(scrutiny: Scrutiny, contrast: Contrast, row: Json, main: Contrast) -> str:
+def scoring_sentence(found: Findings, contrast: Contrast, main: Contrast) -> str:
     """`contrast` is the `main` one, or one beside it."""
-    if not (scoring := scrutiny.scoring.get(row["contrast"])):
+    if not (scoring := found.facts.scrutiny.scoring.get(contrast.name)):
         return ""
     if contrast != main and contrast.measure == main.measure and not scoring.on_same_replies:
         return ""
     whose = f" of {title_of(contrast)}" if contrast != main else ""
     text = f"The measure{whose} is `{scoring.expression}`." if scoring.expression else ""
-    if (found := scoring.on_same_replies) and not scoring_caution(scrutiny, contrast, row):
+    if (same := scoring.on_same_replies) and not scoring_caution(found, contrast):
         text += f" It depends on {' and '.join(scoring.reads)}, and "
-        if found.estimate is None:
+        if same.estimate is None:
             text += "one cell's replies cannot be scored in another, to see what that alone gives."
         else:
-            text += f"the same replies in every cell would make it {_figure(contrast, found)}."
+            figure = Scale.of(contrast).best({"estimate": same.estimate})
+            text += f"the same replies in every cell would make it {figure}."
     if scoring.fed:
         text += f" `if_missing` fed some of its values ({_most_and_least(scoring.fed)})."
     return text.strip()
 
 
-def resending_caution(results: Results, contrast: Contrast, endpoint: str) -> str | None:
+def resending_caution(found: Findings, contrast: Contrast, endpoint: str) -> str | None:
+    results = found.facts.scrutiny.doubting or found.results
     if not rests_on_resending(results.row(contrast.name, endpoint)):
         return None
     names = {"/".join(cell): contrast.measure.repeated_name(cell) for cell in contrast.cells}
@@ -182,7 +145,3 @@ def without_resent(results: Results, contrast: Contrast, endpoint: str) -> str:
                 f"is {scale.best(low)}, or {scale.best(high)}."
             )
     return ""
-
-
-def _figure(contrast: Contrast, found: Fit) -> str:
-    return Scale.of(contrast).best({"estimate": found.estimate})

@@ -95,9 +95,16 @@ def has_range(row: Json) -> bool:
     return row.get("low") is not None and row.get("high") is not None
 
 
-def is_one_sided(contrast: Contrast, row: Json) -> bool:
-    """Whether the whole interval lies on one side of no effect."""
-    return has_range(row) and not row["low"] <= Scale.of(contrast).zero <= row["high"]
+def in_general(row: Json) -> Json | None:
+    """The row with the interval for all worlds like those that were run, if it has one."""
+    general = row | {"low": row.get("general_low"), "high": row.get("general_high")}
+    return general if has_range(general) else None
+
+
+def margins_of(contrast: Contrast) -> list[float]:
+    """The values at which its margin lies."""
+    signs = {ABOVE: (1,), BELOW: (-1,)}.get(contrast.test, (1, -1))
+    return [contrast.against + sign * contrast.margin for sign in signs] if contrast.margin else []
 
 
 def title_of(contrast: Contrast) -> str:
@@ -112,25 +119,22 @@ def outcome(contrast: Contrast, row: Json, unit: str = "world") -> str:
     span, small, predicted = scale.span(row), scale.small, _PREDICTED.get(contrast.test)
     if row["estimate"] is None or not row["verdict"]:
         return span
+    is_one_sided = has_range(row) and not row["low"] <= scale.zero <= row["high"]
+    worlds = f"these {row['worlds']:,}" if row.get("worlds") else "these"  # A robustness row counts none.
     return {
         words.WAITING: f"waiting for labels (by the judge alone it is {span})",
         words.EFFECT: f"{span}, as predicted" if predicted else span,
-        words.EFFECT_HERE: _only_here(row, span, unit),
-        words.REVERSED_HERE: _only_here(row, f"{span}, where the plan predicted {predicted}", unit),
+        words.EFFECT_HERE: f"{span}, in {worlds} {unit}s",
+        words.REVERSED_HERE: f"{span}, where the plan predicted {predicted}, in {worlds} {unit}s",
         words.SMALL: f"{span}, which the plan counts as small",
         words.BOUNDED: f"less than {small} {predicted or 'different'}{scale.than}, if at all",
         words.REVERSED: f"{span}, where the plan predicted {predicted}",
         words.EQUIVALENT: f"about the same, within {small} either way",
         words.DIFFERENT: f"{span}, where the plan predicted a difference under {small}",
         words.INCONCLUSIVE: f"not settled, though it looks {span}"
-        if is_one_sided(contrast, row)
+        if is_one_sided
         else f"not settled ({span})",
     }[row["verdict"]]
-
-
-def _only_here(row: Json, said: str, unit: str) -> str:
-    worlds = f"these {row['worlds']:,}" if row.get("worlds") else "these"  # A robustness row counts none.
-    return f"{said}, in {worlds} {unit}s"
 
 
 def to_promise(row: Json, unit: str) -> str:

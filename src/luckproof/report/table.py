@@ -1,13 +1,13 @@
 """A table of plain text, which the page, Markdown and LaTeX each escape in their own way."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from luckproof.analysis.notes import Note
 from luckproof.protocol.calls import Json
-from luckproof.report.numbers import interval
+from luckproof.report.numbers import interval, verdict_of
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     name: str
     title: str
@@ -22,6 +22,10 @@ class Table:
             return "not planned"
         return interval(row, as_rate) + self.mark(row["note"])
 
+    def with_verdicts(self, rows: Iterable[Json | None]) -> list[str]:
+        """Two cells for each row."""
+        return [cell for row in rows for cell in (self.figure(row), verdict_of(row) if row else "")]
+
     def mark(self, note: str | None) -> str:
         if not note:
             return ""
@@ -32,17 +36,6 @@ class Table:
     @property
     def footnotes(self) -> list[str]:
         return [f"Note {number}. {note}" for number, note in enumerate(self.notes, 1)]
-
-    def about_items(self) -> "Table":
-        """With its notes as an import words them."""
-        notes = [" ".join(r.item_words for r in n.remarks) if isinstance(n, Note) else n for n in self.notes]
-        return replace(self, notes=notes)
-
-    def explaining(self, mark: str, note: str) -> "Table":
-        """With the note in its caption, if a cell has the mark and the caption does not explain it yet."""
-        if mark in self.caption or not any(mark in cell for row in self.rows for cell in row):
-            return self
-        return replace(self, caption=f"{self.caption} {note}".strip())
 
     def without_empty_columns(self) -> "Table":
         keep = [n for n in range(len(self.header)) if any(row[n] for row in self.rows)]

@@ -111,6 +111,8 @@ def check_links(headers: Mapping[int, Header], first: int, last: int) -> None:
 
 @dataclass(frozen=True)
 class Source:
+    """An Esplora explorer, or a node."""
+
     url: str = field(repr=False)
 
     @property
@@ -162,6 +164,8 @@ class Source:
 
 
 class Explorers:
+    """The sources that are asked together, and must agree."""
+
     def __init__(self, urls: Sequence[str], chain: Chain) -> None:
         try:
             # Two addresses on one host are one source.
@@ -169,7 +173,9 @@ class Explorers:
             for source in sources:
                 _ = urlsplit(source.url).port
         except ValueError:
-            raise InputError("explorers (or LUCKPROOF_EXPLORERS): one of them is not a valid URL.") from None
+            raise InputError(
+                "one of them is not a valid URL.", "explorers (or LUCKPROOF_EXPLORERS)"
+            ) from None
         # Whoever names a node trusts it, and no explorer outvotes it.
         nodes = [source for source in sources if source.is_node]
         self._sources = nodes or sources
@@ -188,9 +194,9 @@ class Explorers:
     def require_enough(self) -> None:
         if not self.enough:
             raise InputError(
-                "explorers (workflow/config.yaml, or LUCKPROOF_EXPLORERS): checking a Bitcoin block needs "
-                "two Esplora URLs on different hosts, or your own node as "
-                "rpc+http://user:password@host:port."
+                "checking a Bitcoin block needs two Esplora URLs on different hosts, or your own node as "
+                "rpc+http://user:password@host:port.",
+                "explorers (workflow/config.yaml, or LUCKPROOF_EXPLORERS)",
             )
 
     def tip(self) -> int:

@@ -18,6 +18,8 @@ _UNREGISTERED = {"pilot": "a pilot", "rehearsal": "a rehearsal on simulated agen
 
 @dataclass(frozen=True)
 class Standing:
+    """What is proved of a registration's date."""
+
     timestamped: bool
     sentence: str
     is_pending: bool = False
@@ -138,16 +140,16 @@ def describe(evidence: Evidence, chain: Chain) -> str:
 
 def _beacon_block(manifests: Sequence[Manifest], policy: Timestamping, height: int) -> Header:
     file, last = manifests[0].path, height + CONFIRMATIONS
-    evidence = evidence_of(file, chain_of(policy))
-    if evidence.state != "verified" or evidence.height is None:
+    proved = evidence_of(file, chain_of(policy)).block
+    if proved is None:
         raise ClosedError(manifests, "the registration's proof has not been checked against a Bitcoin block")
-    if evidence.height > height:
-        raise missed_beacon(manifests, height, f"it is in block {evidence.height}")
+    if proved > height:
+        raise missed_beacon(manifests, height, f"it is in block {proved}")
     headers = read_headers(file)
     if last not in headers:
         raise ClosedError(manifests, f"the beacon, block {height}, lacks its {CONFIRMATIONS} confirmations")
     try:
-        check_links(headers, evidence.height, last)
+        check_links(headers, proved, last)
     except RecordError as error:
         raise RecordError(f"registration/manifest.json.headers holds a wrong beacon: {error}.") from None
     return headers[height]

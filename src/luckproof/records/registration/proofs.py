@@ -29,11 +29,18 @@ _MAX_HEIGHT = 2**31
 
 @dataclass(frozen=True)
 class Evidence:
+    """How far a file's date is proved."""
+
     state: Literal["absent", "unknown", "pending", "unchecked", "verified"]
     """`unchecked` claims a block whose header is not at hand; `unknown` has no attestation that we read."""
     height: int | None = None
     header: Header | None = None
     calendars: int = 0
+
+    @property
+    def block(self) -> int | None:
+        """The height that its header bears out."""
+        return self.height if self.header else None
 
     @property
     def accepted(self) -> bool:

@@ -1,8 +1,10 @@
 """Getting a registration its proof, and waiting for Bitcoin where the protocol asks for that."""
 
+import math
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from luckproof.errors import InputError, RecordError, UnfinishedError
@@ -29,9 +31,8 @@ def beacon_fields(policy: Timestamping, settings: Settings) -> Json:
     if policy.require != "bitcoin":
         return {}
     if not settings.calendars:
-        raise InputError(
-            "calendars (workflow/config.yaml, or LUCKPROOF_CALENDARS): `require: bitcoin` needs at least one."
-        )
+        where = "calendars (workflow/config.yaml, or LUCKPROOF_CALENDARS)"
+        raise InputError("`require: bitcoin` needs at least one.", where)
     explorers = Explorers(settings.explorers, gate.chain_of(policy))
     explorers.require_enough()
     if not policy.beacon_after:
@@ -130,27 +131,23 @@ def _wait_for_bitcoin(
 def _wait_for_proof(
     manifests: Sequence[Manifest], beacon: int | None, settings: Settings, explorers: Explorers
 ) -> str | None:
-    file = manifests[0].path
-
-    def anchor() -> int | None:
-        evidence = evidence_of(file, explorers.chain)
-        return evidence.height if evidence.state == "verified" else None
-
-    def in_time(block: int | None) -> bool:
-        return block is not None and (beacon is None or block <= beacon)
-
-    if in_time(anchor()):
+    """What is still awaited, or None once the registration is in a block, and not after the beacon."""
+    file, latest = manifests[0].path, math.inf if beacon is None else beacon
+    block = evidence_of(file, explorers.chain).block
+    if block is not None and block <= latest:
         return None
     explorers.require_enough()
     # The height is read first: read afterwards, it could count blocks that came after the calendars' answers.
-    tip = _tip_or_none(explorers) if beacon is not None else None
+    tip = 0
+    with suppress(UnavailableError):
+        tip = 0 if beacon is None else explorers.tip()
     troubles = upgrade(file, settings.calendars, explorers)
-    if in_time(block := anchor()):
+    block = evidence_of(file, explorers.chain).block
+    if block is not None and block <= latest:
         return None
     notes = "".join(f" ({trouble})" for trouble in troubles)
-    overdue = beacon is not None and tip is not None and tip > beacon + _GRACE_BLOCKS
     # A calendar that is down may hold a proof that was in time, so one late proof does not settle it.
-    if beacon is not None and (overdue or (block is not None and not troubles)):
+    if beacon is not None and (tip > beacon + _GRACE_BLOCKS or (block is not None and not troubles)):
         cause = f"it is in block {block}" if block else f"the chain is at {tip} and no calendar shows one"
         raise gate.missed_beacon(manifests, beacon, cause + notes)
     return (
@@ -177,13 +174,6 @@ def _wait_for_beacon(file: Path, beacon: int, explorers: Explorers) -> str | Non
         return f"{waiting} (the explorers' chain no longer holds the proof's block {evidence.height})."
     add_headers(file, headers)
     return None
-
-
-def _tip_or_none(explorers: Explorers) -> int | None:
-    try:
-        return explorers.tip()
-    except UnavailableError:
-        return None
 
 
 def _duration(blocks: int) -> str:
