@@ -71,6 +71,7 @@ def _kinds(found: Findings) -> list[Doubt]:
         "The authors may have seen this result in an earlier run.": (
             foreknowledge(facts.other_runs or [], facts.study) if facts.study else []
         ),
+        "The old parser may have read a quoted lesson as a choice.": [facts.scrutiny.misread],
         "The run departed from its plan.": deviations(facts),
         "Missing answers could overturn a finding.": _fragile(found),
         "Calls that were sent again could overturn a finding.": [

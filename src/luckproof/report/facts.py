@@ -100,6 +100,8 @@ class Scrutiny:
     """The same where it passed over the values that `if_missing` fed."""
     other_sheets: Results | None = None
     """The results by the registered sheets of labels alone, where it counts all, and the other way round."""
+    misread: str | None = None
+    """Where a retired study's parser may have taken a quoted lesson for a choice: a caution that says so."""
 
 
 @dataclass(frozen=True)
