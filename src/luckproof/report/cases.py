@@ -202,6 +202,7 @@ class Browser:
         patterns = [key and (f"{key.stage}/{key.endpoint}/", f"/{key.place}") for key in keys]
         draws = [entry["column"] for entry in self._shown if entry["kind"] == "Draw"]
         measures = [entry["column"] for entry in self._shown if entry["kind"] == "Measure"]
+        rates = [measure.cell_name(cell) for cell in measure.cells] if measure.binary else []
         index = {
             "endpoints": [found.label(endpoint) for endpoint in found.ids],
             "pooled": _places([endpoint.id for endpoint in found.facts.pool], found.ids),
@@ -211,7 +212,7 @@ class Browser:
             "missing": sorted(missing),
             "notApplying": _NOT_APPLYING,
             "noAndYes": [named(0), named(1)] if measure.binary else [],
-            "means": [self._means(endpoint) for endpoint in (*found.ids, POOLED)],
+            "means": [[found.estimate(name, e) for name in rates] for e in (*found.ids, POOLED)],
             "draws": {
                 name: _options([r[name] for r in rows]) for name in draws if name not in measure.factors
             },
@@ -235,11 +236,6 @@ class Browser:
             "control": [0 if case.control is None else case.control - n for n, case in enumerate(cases)],
         }
         return _compressed(index)
-
-    def _means(self, endpoint: str) -> list[float | None]:
-        measure = self._measure
-        rows = (self._found.results.find(measure.cell_name(cell), endpoint) for cell in measure.cells)
-        return [row["estimate"] if row else None for row in rows] if measure.binary else []
 
     def _shown_id(self, call: str) -> str:
         """In a rehearsal, no scripted reply may stand under a real model's name."""

@@ -4,30 +4,26 @@ To add a caution, write a function from `Findings` to sentences, and list it in 
 words that stand for it where the first screen has no room. The page and the terminal then both show it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from luckproof.analysis import results as words
 from luckproof.analysis.plan.terms import Contrast
-from luckproof.analysis.results import CORRECTED, WITHOUT_FAILED
+from luckproof.analysis.results import Results
+from luckproof.designs.clusters import Clusters
 from luckproof.designs.study import LEFT_OUT
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 from luckproof.report.changes import amended_figures, amendment_sentence, changes, deviations
 from luckproof.report.facts import IMPORTED, EndpointFacts, Facts
 from luckproof.report.findings import Findings, only_lack_worlds
-from luckproof.report.numbers import amount, percent, quote
+from luckproof.report.numbers import VISIBLE, amount, counted, percent, quote
 from luckproof.report.other_runs import foreknowledge
-from luckproof.report.scrutiny import (
-    cluster_cautions,
-    fallback_caution,
-    resending_caution,
-    scoring_caution,
-    unequal_treatment,
-)
-from luckproof.report.sizes import Scale, all_told, has_range, rests_on_resending, title_of
+from luckproof.report.sizes import Scale, all_told, has_range, rests_on_resending, title_of, told
 
 _MOST_FIGURES = 3
 _HIGHEST_USUAL_ALPHA = 0.1
+_WITH_A_SIGN = (words.EFFECT, words.SMALL, words.REVERSED, words.DIFFERENT, *words.ONLY_HERE)
 _MODES = {
     "pilot": "This is a pilot: nothing was registered, and no result here is confirmatory.",
     "exploratory": "This analysis is exploratory: it was not registered, and no result here is confirmatory.",
@@ -75,16 +71,16 @@ def _kinds(found: Findings) -> list[Doubt]:
         "The run departed from its plan.": deviations(facts),
         "Missing answers could overturn a finding.": _fragile(found),
         "Calls that were sent again could overturn a finding.": [
-            resending_caution(found, c, endpoint) for c in headline for endpoint in found.answered_for(c)
+            _resending_caution(found, c, endpoint) for c in headline for endpoint in found.answered_for(c)
         ],
         "Values put in for missing answers could overturn a finding.": [
-            fallback_caution(found, contrast) for contrast in headline
+            _fallback_caution(found, contrast) for contrast in headline
         ],
-        "The scoring alone makes part of the difference.": [scoring_caution(found, c) for c in headline],
+        "The scoring alone makes part of the difference.": [_scoring_caution(found, c) for c in headline],
         "The sides were not judged or selected alike.": [
-            line for contrast in headline for line in unequal_treatment(found, contrast)
+            line for contrast in headline for line in _unequal_treatment(found, contrast)
         ],
-        "Worlds repeat the same prompts.": cluster_cautions(found),
+        "Worlds repeat the same prompts.": _cluster_cautions(found),
         "The model's own answers decide which replies count.": _selected(found),
         "Some replies needed a reminder.": _reminded(facts),
         "Some replies were cut off, and used as they stood.": _cut_off(facts),
@@ -147,7 +143,7 @@ def _of_unplanned_labels(found: Findings) -> list[str]:
         f"{title_of(contrast)} is {Scale.of(contrast).span(row)}."
         for contrast in found.plan.headline
         for row in found.results.variants(contrast.name, POOLED)
-        if row["variant"] == CORRECTED and row["verdict"] != found.pooled(contrast.name)["verdict"]
+        if row["variant"] == words.CORRECTED and row["verdict"] != found.pooled(contrast.name)["verdict"]
     ]
 
 
@@ -203,7 +199,7 @@ def _failed_checks(found: Findings, among: Sequence[EndpointFacts]) -> Iterator[
         who, cause = ", ".join(labels[e] for e in rows), f". {note}" if note else usual_cause
         yield f"{who} {found.missed(name, list(rows))}{cause} {check_figure(found, check, [*rows.values()])}."
 
-    without = [row for row in found.results.robustness if row["variant"] == WITHOUT_FAILED]
+    without = [row for row in found.results.robustness if row["variant"] == words.WITHOUT_FAILED]
     pool = [endpoint.id for endpoint in found.facts.pool]
     if any(row["n"] for row in without):
         main = {contrast.name for contrast in found.plan.of_tier("confirmatory")}
@@ -249,3 +245,134 @@ def _cut_off(facts: Facts) -> Iterator[str]:
             share = f"All {count:,}" if count == tally.answered else f"{count:,} of the {tally.answered:,}"
             replies = f"{share} replies in the stage “{stage}”"
             yield f"{replies} were cut off at the token limit, and used as they stood."
+
+
+def cluster_sentences(clusters: Clusters) -> tuple[str | None, str | None]:
+    """A caution, and a plain statement."""
+    caution = statement = None
+    if clusters.has_one_prompt:
+        caution = (
+            f"All {clusters.worlds:,} worlds have the same prompts, so they repeat one case. The result "
+            "speaks of that case alone."
+        )
+    if clusters.first_of:
+        causes = ["prompts"] if clusters.repeats and not clusters.has_one_prompt else []
+        causes += [f"`{clusters.column}`"] if clusters.column else []
+        statement = (
+            f"Worlds with the same {' or the same '.join(causes)} are one cluster, so the "
+            f"{clusters.worlds:,} worlds count as {counted(clusters.count, 'independent case')}."
+        )
+    return caution, statement
+
+
+def _cluster_cautions(found: Findings) -> Iterator[str | None]:
+    scrutiny = found.facts.scrutiny
+    yield from dict.fromkeys(cluster_sentences(clusters)[0] for clusters in scrutiny.clusters)
+    if scrutiny.clustered:
+        fewest = min(scrutiny.clusters, key=lambda clusters: clusters.count)
+        mended = (told(c, scrutiny.clustered.row(c.name, POOLED)) for c in found.plan.headline)
+        yield (
+            f"The {fewest.worlds:,} worlds hold only {fewest.count:,} different sets of prompts, and this "
+            "record's estimator counts them all as independent. With alike worlds as one cluster: "
+            f"{'; '.join(mended)}."
+        )
+
+
+def _unequal_treatment(found: Findings, contrast: Contrast) -> Iterator[str]:
+    """Where a contrast's sides are judged or selected differently."""
+    scoring, condition = found.facts.scrutiny.scoring.get(contrast.name), contrast.measure.condition
+    if scoring and scoring.judge_sees:
+        yield (
+            f"The judge of {title_of(contrast)} was not blind: its prompt reads "
+            f"{' and '.join(scoring.judge_sees)}, which that contrast compares. A difference may come from "
+            "that, and not from what was judged."
+        )
+    if scoring and scoring.selects_by and condition:
+        yield (
+            f"{title_of(contrast)} counts only some replies: {condition.text}. That rule differs by "
+            f"{' and '.join(scoring.selects_by)}, so the sides that are compared keep different cases."
+        )
+
+
+def _scoring_caution(found: Findings, contrast: Contrast) -> str | None:
+    """Where the same replies are shown not to give zero, or give half of an effect that is claimed."""
+    scoring, row = found.facts.scrutiny.scoring.get(contrast.name), found.pooled(contrast.name)
+    same = scoring.on_same_replies if scoring else None
+    if not (scoring and same and same.estimate and abs(same.estimate) >= VISIBLE):
+        return None
+    is_shown = same.low is None or same.high is None or same.low > 0 or same.high < 0
+    if not (is_shown or (row["verdict"] in _WITH_A_SIGN and same.estimate / row["estimate"] >= 0.5)):
+        return None
+    figure = Scale.of(contrast).best({"estimate": same.estimate})
+    return (
+        f"The measure of {title_of(contrast)} reads {' and '.join(scoring.reads)}, which that contrast "
+        f"compares. Had the replies not depended on the cell, it would still be {figure}. That much comes "
+        "from the scoring, and shows no change in the replies."
+    )
+
+
+def scoring_sentence(found: Findings, contrast: Contrast, main: Contrast) -> str:
+    """`contrast` is the `main` one, or one beside it."""
+    if not (scoring := found.facts.scrutiny.scoring.get(contrast.name)):
+        return ""
+    if contrast != main and contrast.measure == main.measure and not scoring.on_same_replies:
+        return ""
+    whose = f" of {title_of(contrast)}" if contrast != main else ""
+    text = f"The measure{whose} is `{scoring.expression}`." if scoring.expression else ""
+    if (same := scoring.on_same_replies) and not _scoring_caution(found, contrast):
+        text += f" It depends on {' and '.join(scoring.reads)}, and "
+        if same.estimate is None:
+            text += "one cell's replies cannot be scored in another, to see what that alone gives."
+        else:
+            figure = Scale.of(contrast).best({"estimate": same.estimate})
+            text += f"the same replies in every cell would make it {figure}."
+    if scoring.fed:
+        text += f" `if_missing` fed some of its values ({_most_and_least(scoring.fed)})."
+    return text.strip()
+
+
+def _fallback_caution(found: Findings, contrast: Contrast) -> str | None:
+    scrutiny = found.facts.scrutiny
+    scoring, results = scrutiny.scoring.get(contrast.name), scrutiny.unfed or found.results
+    row = results.row(contrast.name, POOLED)
+    if not (scoring and scoring.fed and row["fragile"]) or rests_on_resending(row):
+        return None
+    variants = {row["variant"]: row for row in results.variants(contrast.name, POOLED)}
+    low, high = (Scale.of(contrast).best(variants[end]) for end in (words.MISSING_LOW, words.MISSING_HIGH))
+    return (
+        f"Where answers were missing, `if_missing` fed the measure of {title_of(contrast)} "
+        f"({_most_and_least(scoring.fed)}). Those values could overturn the finding. At the "
+        f"extremes it is {low}, or {high}."
+    )
+
+
+def _resending_caution(found: Findings, contrast: Contrast, endpoint: str) -> str | None:
+    results = found.facts.scrutiny.doubting or found.results
+    if not rests_on_resending(results.row(contrast.name, endpoint)):
+        return None
+    names = {"/".join(cell): contrast.measure.repeated_name(cell) for cell in contrast.cells}
+    shares = {cell: (results.find(name, endpoint) or {}).get("estimate") or 0 for cell, name in names.items()}
+    where = _most_and_least(shares)
+    return (
+        f"Calls were sent again{f' ({where})' if any(shares.values()) else ''}, and the replies that they "
+        f"would first have had could overturn the finding on {title_of(contrast)}. "
+        f"{without_resent(results, contrast, endpoint)}"
+    )
+
+
+def without_resent(results: Results, contrast: Contrast, endpoint: str) -> str:
+    variants = {row["variant"]: row for row in results.variants(contrast.name, endpoint)}
+    for which, names in {"were sent again": words.RESENT, "timed out": words.TIMEOUTS}.items():
+        if names[0] in variants:
+            without, low, high = (variants[name] for name in names)
+            scale = Scale.of(contrast)
+            return (
+                f"With the calls that {which} set to missing, {told(contrast, without)}. At the extremes it "
+                f"is {scale.best(low)}, or {scale.best(high)}."
+            )
+    return ""
+
+
+def _most_and_least(shares: Mapping[str, float]) -> str:
+    ends = dict.fromkeys(pick(shares, key=shares.__getitem__) for pick in (max, min))
+    return ", ".join(percent(shares[cell]) + (f" in {cell}" if cell else "") for cell in ends)

@@ -322,13 +322,13 @@ def _matrix(found: Findings, spec: Json, width: float, footer: str) -> Figure:
     labels = [_wrapped(found.label(endpoint), width) for endpoint in endpoints]
     figure = new_figure(width, 1.5 + max(_row_height(labels), 0.4) * len(endpoints), footer)
     axes = figure.subplots()
-    rows = [[found.results.find(name, endpoint) or {} for name in names] for endpoint in endpoints]
-    shades = [[max(row.get("estimate") or 0, 0) for row in line] for line in rows]
+    shades = [[max(found.estimate(name, endpoint) or 0, 0) for name in names] for endpoint in endpoints]
     darkest = max(found.plan.margin or 0, *map(max, shades)) or 1
     axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=2 * darkest, edgecolors="white")
     room = (width - 1.9) / len(names)
-    for y, line in enumerate(rows):
-        for x, (name, row) in enumerate(zip(names, line, strict=True)):
+    for y, endpoint in enumerate(endpoints):
+        for x, name in enumerate(names):
+            row = found.results.find(name, endpoint) or {}
             write = percent if found.is_rate(name) else signed
             text = "none" if row.get("estimate") is None else write(row["estimate"])
             if room > 1 and row.get("low") is not None:

@@ -38,6 +38,10 @@ class Findings:
     def pooled(self, name: str) -> Json:
         return self.results.row(name, POOLED)
 
+    def estimate(self, name: str, endpoint: str = POOLED) -> float | None:
+        """None also where there is no such row."""
+        return (self.results.find(name, endpoint) or {}).get("estimate")
+
     def answered_for(self, contrast: Contrast) -> list[str]:
         """Whose results lead. What was registered is always the pooled one."""
         if self.plan.answer_each_endpoint and self.facts.mode != "confirmatory" and not contrast.between:

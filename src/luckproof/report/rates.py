@@ -7,7 +7,7 @@ from functools import partial
 from luckproof.analysis.plan.plan_measures import levels_of
 from luckproof.analysis.plan.terms import VALUE, Contrast, Plan, Side
 from luckproof.report.findings import Findings
-from luckproof.report.numbers import amount, percent
+from luckproof.report.numbers import amount, joined, percent
 
 _MOST_PAIRS = 2
 Levels = Mapping[str, tuple[str, ...]]
@@ -16,6 +16,8 @@ Say = Callable[[Levels], str]
 
 @dataclass(frozen=True)
 class Mean:
+    """One side of a contrast."""
+
     value: float
     text: str
     levels: Levels
@@ -38,21 +40,18 @@ class Rates:
 
 def rates_of(found: Findings, contrast: Contrast, endpoint: str, with_names: bool = True) -> Rates | None:
     """None where a mean is lacking, or the contrast has too many to say in a breath."""
-    sides = _ends_of(contrast) or contrast.sides
-    means = [_mean(found, contrast, side, endpoint) for side in sides]
-    added, taken = (
-        [mean for mean, side in zip(means, sides, strict=True) if mean and side.is_added == is_added]
-        for is_added in (True, False)
-    )
-    if not added or None in means:
-        return None
+    added, taken = list[Mean](), list[Mean]()
+    for side in _ends_of(contrast) or contrast.sides:
+        if not (mean := _mean(found, contrast, side, endpoint)):
+            return None
+        (added if side.is_added else taken).append(mean)
     say, phrase = partial(_words, found.plan, with_names), found.plan.phrases.measures[contrast.measure.name]
     difference = sum(mean.value for mean in added) - sum(mean.value for mean in taken)
     if len(added) == 1 and not taken:
         said = phrase.replace(VALUE, added[0].text)
         setting = say(added[0].levels)
         return Rates(_sentence(setting, said), "", difference, [(setting, [("", added[0])])])
-    if len(added) != len(taken) or len(added) > _MOST_PAIRS:
+    if len(added) != len(taken) or not 0 < len(added) <= _MOST_PAIRS:
         return None
     groups = [_group(say, added[0], taken[0])]
     first = _comparison(phrase, groups[0])
@@ -62,7 +61,7 @@ def rates_of(found: Findings, contrast: Contrast, endpoint: str, with_names: boo
     one, other = taken[1], added[1]
     groups.append(_group(say, one, other))
     if _apart(one, other) == _apart(added[0], taken[0]):
-        second = _sentence(_shared(say, one, other), f"the figures were {one.text} and {other.text}")
+        second = _sentence(groups[1][0], f"the figures were {one.text} and {other.text}")
     else:
         second = _comparison(phrase, groups[1])
     return Rates(f"{first} {second}", "the first gap less the second", difference, groups)
@@ -73,12 +72,11 @@ def _ends_of(contrast: Contrast) -> list[Side]:
     part = contrast.parts[0]
     if not part.along or len(set(part.terms)) > 1 or contrast.between or len(contrast.signed_parts) > 1:
         return []
-    ends = (min(part.along), max(part.along))
-    groups = ([c for c, at in zip(part.weights, part.along, strict=True) if at == end] for end in ends)
-    return [
-        Side(is_first, dict.fromkeys(cells, 1 / len(cells)), (part.worlds,))
-        for is_first, cells in zip((True, False), groups, strict=True)
-    ]
+    sides = []
+    for is_lowest, end in ((True, min(part.along)), (False, max(part.along))):
+        cells = [cell for cell, at in zip(part.weights, part.along, strict=True) if at == end]
+        sides.append(Side(is_lowest, dict.fromkeys(cells, 1 / len(cells)), (part.worlds,)))
+    return sides
 
 
 def _mean(found: Findings, contrast: Contrast, side: Side, endpoint: str) -> Mean | None:
@@ -86,10 +84,10 @@ def _mean(found: Findings, contrast: Contrast, side: Side, endpoint: str) -> Mea
     places = []
     for worlds in side.worlds:
         for cell, weight in side.weights.items():
-            row = found.results.find(measure.cell_name(cell, worlds), side.endpoint or endpoint)
-            if row is None or row["estimate"] is None:
+            estimate = found.estimate(measure.cell_name(cell, worlds), side.endpoint or endpoint)
+            if estimate is None:
                 return None
-            value += weight * row["estimate"] / len(side.worlds)
+            value += weight * estimate / len(side.worlds)
             places.append({**dict(zip(measure.factors, cell, strict=True)), **worlds})
     levels, every = {}, levels_of(measure)
     for name in places[0]:
@@ -101,16 +99,18 @@ def _mean(found: Findings, contrast: Contrast, side: Side, endpoint: str) -> Mea
 
 
 def _group(say: Say, one: Mean, other: Mean) -> Group:
-    here, there = (
-        " ".join(filter(None, [say(levels), model and f"on {model}"])) for levels, model in _apart(one, other)
-    )
-    return _shared(say, one, other), [(here, one), (there, other)]
+    """The words that two means share, and each mean with the words that set it apart."""
+    shared = say({name: at for name, at in one.levels.items() if other.levels.get(name) == at})
+    if one.model and one.model == other.model:
+        shared = joined(f"on {one.model}", shared)
+    here, there = (joined(say(levels), model and f"on {model}") for levels, model in _apart(one, other))
+    return shared, [(here, one), (there, other)]
 
 
 def _comparison(phrase: str, group: Group) -> str:
     setting, ((here, one), (there, other)) = group
     said = f"{phrase.replace(VALUE, one.text)} {here}".strip()
-    return _sentence(setting, f"{said}, against {other.text} {there}".strip())
+    return _sentence(setting, joined(f"{said}, against {other.text}", there))
 
 
 def _apart(one: Mean, other: Mean) -> list[tuple[Levels, str | None]]:
@@ -122,11 +122,6 @@ def _apart(one: Mean, other: Mean) -> list[tuple[Levels, str | None]]:
         )
         for mean, rest in ((one, other), (other, one))
     ]
-
-
-def _shared(say: Say, one: Mean, other: Mean) -> str:
-    words = say({name: at for name, at in one.levels.items() if other.levels.get(name) == at})
-    return f"on {one.model} {words}".strip() if one.model and one.model == other.model else words
 
 
 def _words(plan: Plan, with_names: bool, levels: Levels) -> str:
@@ -143,7 +138,7 @@ def _words(plan: Plan, with_names: bool, levels: Levels) -> str:
         words.append(f"({', '.join(named)})")
     if bare:
         words.append(f"where {' and '.join(bare)}")
-    return " ".join(filter(None, words))
+    return joined(*words)
 
 
 def _any_of(levels: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from luckproof.protocol.protocols import POOLED
 from luckproof.report.findings import Findings
 from luckproof.report.numbers import amount, counted, percent, signed, verdict_of
 from luckproof.report.paper import model_in_words
+from luckproof.report.sizes import in_general
 from luckproof.report.table import Table
 
 _NO_VERDICT = "Bootstrap and GEE carry no verdict: with few worlds or events their intervals are too narrow."
@@ -50,22 +51,15 @@ def main_table(found: Findings) -> Table:
             name = row["contrast"]
             is_rule = row["verdict"] in (words.PASS, words.FAIL)
             figure = table.mark(row["note"]).strip() if is_rule else table.figure(row, found.is_rate(name))
+            write, general = percent if found.is_rate(name) else signed, in_general(row)
+            limits = f"[{write(general['low'])}, {write(general['high'])}]" if general else ""
             rest = [found.tier(row["tier"]), f"{row['n']:,}", found.published_text(name)]
-            table.rows.append(
-                [title, figure, _general_range(row, found.is_rate(name)), verdict_of(row), *rest]
-            )
+            table.rows.append([title, figure, limits, verdict_of(row), *rest])
     if any(row[2] for row in table.rows):
         units = f"{found.world}s"
         both = f"The first is for the {units} that were run, and the general one for all {units} like them."
         table.caption += f" {both}"
     return _crediting(found, table.without_empty_columns())
-
-
-def _general_range(row: Json, as_rate: bool) -> str:
-    if row.get("general_low") is None:
-        return ""
-    write = percent if as_rate else signed
-    return f"[{write(row['general_low'])}, {write(row['general_high'])}]"
 
 
 def statistics_table(found: Findings) -> Table:
@@ -148,7 +142,7 @@ def check_table(found: Findings) -> Table:
             row = found.results.row(check.name, endpoint)
             verdict = f"{row['verdict']}: " if row["verdict"] else ""
             cells.append(verdict + table.figure(row, found.is_rate(check.name)))
-        most = max(found.results.row(name, endpoint)["estimate"] or 0 for name in shares)
+        most = max(found.estimate(name, endpoint) or 0 for name in shares)
         table.rows.append([*cells, percent(most)])
     return table
 
@@ -182,10 +176,8 @@ def cell_table(found: Findings, measure: Measure) -> Table:
     for cell in measure.cells:
         name = measure.cell_name(cell)
         row = found.pooled(name)
-        missing = found.pooled(measure.missing_name(cell))["estimate"]
-        counts = [f"{row['n']:,}", "" if missing is None else percent(missing)]
-        repeated = (found.results.find(measure.repeated_name(cell), POOLED) or {}).get("estimate")
-        counts.append("" if repeated is None else percent(repeated))
+        shares = found.estimate(measure.missing_name(cell)), found.estimate(measure.repeated_name(cell))
+        counts = [f"{row['n']:,}", *("" if share is None else percent(share) for share in shares)]
         table.rows.append([*cell, table.figure(row, measure.is_rate), *counts, found.published_text(name)])
     return _crediting(found, table.without_empty_columns())
 
@@ -220,7 +212,7 @@ def model_tables(found: Findings, model: Model) -> tuple[Table, Table]:
         if term in equal:
             name, title_of, sign = equal[term]
             same = title_of + (", with the opposite sign" if sign < 0 else "")
-            theirs = (found.results.find(name, POOLED) or {}).get("estimate")
+            theirs = found.estimate(name)
             if is_logistic:
                 same += ", in log odds"
             elif None not in (theirs, row["estimate"]) and abs(sign * row["estimate"] - theirs) > 1e-8:

@@ -1,7 +1,7 @@
 """The full account, which the page has under its first screen, and which `verify` prints.
 
 It says what was found and how sure that is (hypotheses.py, in the words of sizes.py), what undermines it
-(cautions.py), and who can vouch for it (scope.py). Verdicts' names and p-values stay in the tables.
+(cautions.py), and who can vouch for it (flow.py). Verdicts' names and p-values stay in the tables.
 """
 
 from collections.abc import Iterator
@@ -11,11 +11,10 @@ from luckproof.report.cautions import check_figure, doubts, kind_of_run, unprove
 from luckproof.report.changes import amended_figures
 from luckproof.report.findings import Findings
 from luckproof.report.flow import destinations, unusable_sentence
-from luckproof.report.hypotheses import answers
+from luckproof.report.hypotheses import answers, scope
 from luckproof.report.numbers import interval, joined, paragraphs
 from luckproof.report.other_runs import other_runs_sentence
 from luckproof.report.rule_text import about_remedies, rule_results
-from luckproof.report.scope import scope
 from luckproof.report.sizes import title_of, told
 
 _NO_HYPOTHESIS = "The plan names no main hypothesis. Its estimates are in the tables."
