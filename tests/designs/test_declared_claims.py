@@ -6,7 +6,7 @@ from designs import AGENT, ASK, CONTRAST, declare, plan
 from golden.make import finish
 from study_folder import StudyFolder
 
-from luckproof.designs.language import LANGUAGE
+from luckproof.designs.script import LANGUAGE
 from luckproof.errors import InputError
 from luckproof.pipeline.amending.amend import amend
 from luckproof.pipeline.verifying.record import verified

@@ -9,7 +9,7 @@ import pytest
 from designs import declare
 from golden.make import finish
 
-from luckproof.designs.language import LANGUAGE
+from luckproof.designs.script import LANGUAGE
 from luckproof.errors import RecordError
 from luckproof.pipeline.runs.run import open_run
 from luckproof.pipeline.verifying.record import verify

@@ -3,7 +3,7 @@
 import pytest
 from designs import CONTRAST, declare, plan, play
 
-from luckproof.designs.language import LANGUAGE
+from luckproof.designs.script import LANGUAGE
 from luckproof.errors import InputError
 from luckproof.pipeline.results import fit
 from luckproof.protocol.calls import Reply

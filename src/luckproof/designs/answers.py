@@ -1,60 +1,86 @@
 """A stage's named readings of a reply: where each is found, and what is valid."""
 
+import copy
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from luckproof.designs.design_schema import ANSWER_SOURCES
-from luckproof.designs.reading.readings import TOOL_NAME, Parser, Reading, Wanted
-from luckproof.designs.wording import Filling, Wording, listed
+from luckproof.designs.reading.readings import TOOL_NAME, Reading, Wanted
+from luckproof.designs.wording import Entry, Filling, listed
 from luckproof.designs.worlds import column_of
-from luckproof.errors import InputError, KeyPath
+from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Column, Json, Reply
-from luckproof.protocol.templates import Expression, Template
+from luckproof.protocol.templates import Template
+
+MADE_UP_TEXT = "A simulated answer"
 
 
-@dataclass(frozen=True)
 class Answer:
-    name: str
-    parser: Parser
-    source: str
-    label: str
-    """What the source's key says: the line's label, the field, and so on."""
-    type: str
-    options: Sequence[Any] | Expression | None
-    least: float
-    most: float
-    instead: Sequence[tuple[Expression, str, str]] = ()
-    """Another source and label, for the cells in which the expression holds."""
-    no_call: str | None = None
-    """Its value where no tool was called. Without one it is missing there."""
-    ranking: bool = False
-    scored: Expression | None = None
-    """Gives the text whose log-probability is the answer."""
-    if_missing: Filling | None = None
-    """Gives the value with which a loop goes on."""
-    unit: Filling | None = None
-    """Gives the words that may follow a number."""
-    units: tuple[str, ...] = ()
-    """What it gives in one cell."""
+    def __init__(self, name: str, entry: Entry, offered: Sequence[str]) -> None:
+        self.name, self._parser = name, entry.wording.parser
+        self.source, self.label = _source(entry)
+        """The label is what the source's key says: the line's label, the field, and so on."""
+        self.if_missing = Filling(entry["if_missing"], offered) if "if_missing" in entry else None
+        """Gives the value with which a loop goes on."""
+        self.scored = entry["score"].optional_expression([*offered, *entry.wording.texts])
+        """Gives the text whose log-probability is the answer."""
+        self.no_call: str | None = entry.get("no_call")
+        """Its value where no tool was called. Without one it is missing there."""
+        self.ranking: bool = entry.get("ranking") and not self.scored
+        self.type: str = "number" if self.scored else entry.get("type")
+        if self.ranking and self.type == "text":
+            self.type = "list"
+        self._require_fitting_keys(entry)
+        self.unit = Filling(entry["unit"], offered) if "unit" in entry else None
+        """Gives the words that may follow a number."""
+        self._units: tuple[str, ...] = ()
+        is_computed = isinstance(entry.get("options"), str)
+        self.computed_options = entry["options"].expression(offered) if is_computed else None
+        self.options: Sequence[Any] = [] if is_computed else entry.get("options", [])
+        """Those that the protocol lists. After `in_cell` it is empty only where any value will do."""
+        spelt = {self._parser.spelling(level(option)) for option in self.options}
+        if len(spelt) < len(self.options) or "" in spelt:
+            raise entry["options"].error("they must differ in more than capitals and marks such as * or _.")
+        self.least, self.most = limits(entry["range"])
+        if self.scored:
+            self.most = 0
+        factors = entry.wording.factors
+        self.instead = [(other["when"].expression(factors), *_source(other)) for other in entry["instead"]]
+        """Another source and label, for the cells in which the expression holds."""
+
+    def _require_fitting_keys(self, entry: Entry) -> None:
+        language = entry.wording.language
+        for key in ("instead", "no_call", "options", "range"):
+            if self.scored and key in entry:
+                raise entry[key].error("a score is a log-probability.", "Remove this.")
+        if self.ranking and (self.type != "list" or "options" not in entry):
+            raise entry["ranking"].error("a ranking is a `type: list` with `options`.")
+        if self.type == "list" and not language.has_lists:
+            raise entry["type"].error("this run's parser reads no lists.", "Start a new study.")
+        if "no_call" in entry and not self.names_a_tool:
+            raise entry["no_call"].error("goes only with `tool_call: name`.")
+        if "range" in entry and (self.type != "number" or "options" in entry):
+            raise entry["range"].error("goes with `type: number`, and not with `options`.")
+        if "unit" in entry and self.type != "number":
+            raise entry["unit"].error("goes with `type: number`.")
+        if "unit" in entry and not language.has_units:
+            raise entry["unit"].error("this run's parser ignores units.", "Start a new study.")
 
     @property
-    def templates(self) -> list[Template]:
+    def templates(self) -> list[Template | None]:
         """Those that decide how it is read."""
-        options = [self.options] if isinstance(self.options, Expression) else []
-        return [
-            *options,
-            *(when for when, _, _ in self.instead),
-            *(self.if_missing.templates if self.if_missing else ()),
-            *(self.unit.templates if self.unit else ()),
-        ]
+        found: list[Template | None] = [self.computed_options, *(when for when, _, _ in self.instead)]
+        for filling in filter(None, (self.if_missing, self.unit)):
+            found += filling.templates
+        return found
 
     @property
     def is_free_text(self) -> bool:
-        return self.type == "text" and not (self.options or self.names_a_tool or self.source == "reported")
+        is_restricted = self.options or self.computed_options or self.names_a_tool
+        return self.type == "text" and not is_restricted and self.source != "reported"
 
     @property
     def is_any_reply(self) -> bool:
@@ -67,151 +93,116 @@ class Answer:
             raise InputError(f"it must give the text to score, not {text!r:.60}.", self.scored.name)
         return str(text)
 
-    def in_cell(self, variables: Json) -> "Answer":
-        answer = self
-        if self.unit:
-            units = self.unit(variables)
-            answer = replace(self, units=tuple(map(str, units if isinstance(units, list) else [units])))
-        for when, source, label in self.instead:
-            if when(variables):
-                return replace(answer, source=source, label=label)
-        return answer
-
     @property
     def names_a_tool(self) -> bool:
         return (self.source, self.label) == ("tool_call", TOOL_NAME)
+
+    @property
+    def listed_values(self) -> list[Any]:
+        """All that it can be, where the protocol lists its options."""
+        return [*self.options, self.no_call] if self.options and self.no_call else list(self.options)
 
     @property
     def column(self) -> Column:
         description = f"The answer read from `{self.source}: {self.label}`. Empty where it is missing."
         if self.type == "list":
             return Column(self.name, "string", f"{description} It is a JSON list.")
-        if isinstance(self.options, Sequence):
+        if self.options or self.computed_options or self.type == "text":
             return column_of(self.name, self.options, description)
-        if self.type == "text" or self.options:
-            return Column(self.name, "string", description)
         return Column(self.name, "number" if self.type == "number" else "boolean", description)
 
-    def options_in(self, variables: Json, tools: Sequence[Json]) -> Sequence[Any]:
-        """Empty where any text or number will do."""
-        if not isinstance(self.options, Expression):
-            return self.options or ([tool["name"] for tool in tools] if self.names_a_tool else [])
-        options = listed(self.options(variables))
-        if not (
-            options and isinstance(options, list) and all(isinstance(o, str | int | float) for o in options)
-        ):
-            raise InputError(
-                f"it must give a list of texts or numbers, not {options!r:.80}.", self.options.name
-            )
-        return options
+    @property
+    def typical(self) -> Any:
+        """A valid value."""
+        if self.source == "reported":
+            return ""
+        if self.type == "list":
+            return list(self.options) or [MADE_UP_TEXT]
+        if self.options:
+            return self.options[0]
+        number = -1.0 if self.scored else min(max(1, self.least), self.most)
+        return {"number": number, "boolean": True, "text": MADE_UP_TEXT}[self.type]
 
-    def read(
-        self,
-        reply: Reply,
-        options: Sequence[Any],
-        tools: Sequence[str],
-        material: Sequence[str],
-        prompt: str = "",
-    ) -> Reading:
+    def in_cell(self, variables: Json, tools: Sequence[Json]) -> "Answer":
+        """With the units, the source and the options that it has there."""
+        if not (self.unit or self.instead or self.computed_options or self.names_a_tool):
+            return self
+        answer = copy.copy(self)
+        if self.unit:
+            units = self.unit(variables)
+            answer._units = tuple(map(str, units if isinstance(units, list) else [units]))
+        for when, source, label in self.instead:
+            if when(variables):
+                answer.source, answer.label = source, label
+                break
+        if self.computed_options:
+            options = answer.options = listed(self.computed_options(variables))
+            if not (
+                options
+                and isinstance(options, list)
+                and all(isinstance(o, str | int | float) for o in options)
+            ):
+                cause = f"it must give a list of texts or numbers, not {options!r:.80}."
+                raise InputError(cause, self.computed_options.name)
+        elif answer.names_a_tool and not self.options:
+            answer.options = [tool["name"] for tool in tools]
+        return answer
+
+    def read(self, reply: Reply, tools: Sequence[str], material: Sequence[str], prompt: str) -> Reading:
         if self.source == "reported":
             return Reading((reply.reported or {}).get(self.label, ""))
-        ends = self.least, self.most
-        wanted = Wanted(self.source, self.label, self.type, options, *ends, tools, material, self.ranking)
-        reading = self.parser.read(reply, wanted._replace(prompt=prompt, units=self.units))
+        valid = self.type, self.options, self.least, self.most
+        wanted = Wanted(self.source, self.label, *valid, tools, material, self.ranking, prompt, self._units)
+        reading = self._parser.read(reply, wanted)
         return Reading(self.no_call) if reading.status == "no_tool_call" and self.no_call else reading
 
 
-def declared_answer(
-    name: str, entry: Json, path: KeyPath, wording: Wording, offered: Sequence[str], parser: Parser
-) -> Answer:
-    source, label = _source(entry, path, wording, parser)
-    if_missing = (
-        Filling(entry["if_missing"], (*path, "if_missing"), wording, offered)
-        if "if_missing" in entry
-        else None
-    )
-    if source == "score":
-        if other := min(entry.keys() & {"options", "range", "instead", "no_call"}, default=None):
-            raise InputError("a score is a log-probability. Remove this.", wording.where(*path, other))
-        scored = wording.expression(label, (*path, "score"), [*offered, *wording.texts])
-        return Answer(
-            name, parser, source, label, "number", None, -math.inf, 0, scored=scored, if_missing=if_missing
-        )
-    kind = "list" if entry["ranking"] and entry["type"] == "text" else entry["type"]
-    if entry["ranking"] and (kind != "list" or "options" not in entry):
-        raise InputError("a ranking is a `type: list` with `options`.", wording.where(*path, "ranking"))
-    if kind == "list" and not wording.language.has_lists:
-        raise InputError("this run's parser reads no lists. Start a new study.", wording.where(*path, "type"))
-    if "no_call" in entry and (source, label) != ("tool_call", TOOL_NAME):
-        raise InputError("goes only with `tool_call: name`.", wording.where(*path, "no_call"))
-    if "range" in entry and (entry["type"] != "number" or "options" in entry):
-        raise InputError("goes with `type: number`, and not with `options`.", wording.where(*path, "range"))
-    if "unit" in entry and entry["type"] != "number":
-        raise InputError("goes with `type: number`.", wording.where(*path, "unit"))
-    if "unit" in entry and not wording.language.has_units:
-        raise InputError("this run's parser ignores units. Start a new study.", wording.where(*path, "unit"))
-    unit = Filling(entry["unit"], (*path, "unit"), wording, offered) if "unit" in entry else None
-    options = entry.get("options")
-    if isinstance(options, str):
-        options = wording.expression(options, (*path, "options"), offered)
-    elif options and (
-        len(spelt := {parser.spelling(level(o)) for o in options}) < len(options) or "" in spelt
-    ):
-        raise InputError(
-            "they must differ in more than capitals and marks such as * or _.",
-            wording.where(*path, "options"),
-        )
-    least, most = limits(entry.get("range"), wording.where(*path, "range"))
-    instead = [
-        (
-            wording.expression(other["when"], (*path, "instead", number, "when"), wording.factors),
-            *_source(other, (*path, "instead", number), wording, parser),
-        )
-        for number, other in enumerate(entry.get("instead", ()))
-    ]
-    answer = Answer(name, parser, source, label, kind, options, least, most, instead, unit=unit)
-    return replace(answer, no_call=entry.get("no_call"), ranking=entry["ranking"], if_missing=if_missing)
-
-
-def _source(entry: Json, path: KeyPath, wording: Wording, parser: Parser) -> tuple[str, str]:
+def _source(entry: Entry) -> tuple[str, str]:
     sources = [source for source in ANSWER_SOURCES if source in entry]
     if len(sources) != 1:
-        raise InputError(
+        raise entry.error(
             "give exactly one of `text`, `line`, `json`, `tool_call` and `score`, "
-            "or for a memory's entry `entry` or `entry_field`.",
-            wording.where(*path),
+            "or for a memory's entry `entry` or `entry_field`."
         )
-    label = entry[sources[0]].strip()
-    if sources[0] == "line" and not parser.spelling(label := label.rstrip(": ")):
-        raise InputError("give the words before the colon, such as ANSWER.", wording.where(*path, "line"))
-    return sources[0], label
+    source, label = sources[0], entry.get(sources[0]).strip()
+    if source == "line":
+        label = label.rstrip(": ")
+        if not entry.wording.parser.spelling(label):
+            raise entry["line"].error("give the words before the colon, such as ANSWER.")
+    return source, label
 
 
-def limits(given: Sequence[float | None] | None, where: str) -> tuple[float, float]:
-    least, most = given or (None, None)
+def limits(entry: Entry) -> tuple[float, float]:
+    """The ends of a `range`, which are infinite where none is given."""
+    least, most = entry.value or (None, None)
     least, most = -math.inf if least is None else least, math.inf if most is None else most
     if least >= most:
-        raise InputError("give the least value, then the greatest.", where)
+        raise entry.error("give the least value, then the greatest.")
     return least, most
 
 
-def schema_of(answers: Sequence[tuple[Answer, Sequence[Any]]]) -> Json:
-    """The JSON schema of the `json` answers, each given with its options."""
+def finite_ends(least: float, most: float) -> list[float | None]:
+    return [end if math.isfinite(end) else None for end in (least, most)]
+
+
+def schema_of(answers: Sequence[Answer]) -> Json:
+    """The JSON schema of one cell's `json` answers."""
     fields: Json = {}
-    for answer, options in answers:
+    for answer in answers:
         if answer.source == "json":
-            column = column_of("", options, "") if options else answer.column
-            one = {"type": column.type, **({"enum": list(options)} if options else {})}
+            one: Json = {"type": answer.column.type}
+            if answer.options:
+                one = {"type": column_of("", answer.options, "").type, "enum": list(answer.options)}
             fields[answer.label] = {"type": "array", "items": one} if answer.type == "list" else one
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def reply_with(values: Sequence[tuple[Answer, Any]]) -> Reply:
-    """A made-up reply from which each answer reads as the value beside it."""
+def reply_with(values: Mapping[Answer, Any]) -> Reply:
+    """A made-up reply from which each answer reads as its value."""
     objects: dict[str, Json] = {"json": {}, "tool_call": {}}
     objects["entry_field"] = objects["json"]
     lines, tools = [], []
-    for answer, value in values:
+    for answer, value in values.items():
         if answer.names_a_tool:
             tools = value if isinstance(value, list) else [value]
         elif answer.source in objects:

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
+from luckproof.designs.episodes import Visit, asking
 from luckproof.designs.script import Scene, Script
 from luckproof.designs.stages import DeclaredStage
-from luckproof.designs.visits import Visit
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Key, Reply, Request
@@ -52,9 +52,10 @@ def clusters_of(script: Script, stage: DeclaredStage, count: int) -> Clusters:
     first_of = _joined(groups)
     if column and len(first_of) == count - 1:
         raise InputError(
-            f"`{column}` is the same in every row, or "
-            "rows with the same prompts link its values. One cluster gives no interval. Name another column.",
+            f"`{column}` is the same in every row, or rows with the same prompts link its values. One "
+            "cluster gives no interval.",
             script.protocol.document.where("worlds", "cluster"),
+            "Name another column.",
         )
     return Clusters(count, first_of, column, repeats)
 
@@ -84,7 +85,7 @@ async def _prompts(scenes: Iterable[Scene], stage: DeclaredStage, place: str) ->
         return request.made_up_reply("A made-up reply.")
 
     for scene in scenes:
-        await Visit(scene, scene.script.protocol.subjects[0], ask).episode(stage, place, 1)
+        await Visit(scene, scene.script.protocol.subjects[0].id, asking(ask)).episode(stage, place, 1)
     return shown
 
 

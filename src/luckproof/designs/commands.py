@@ -5,14 +5,14 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from luckproof.designs.wording import Wording
+from luckproof.designs.wording import Entry, Wording
 from luckproof.designs.worlds import combinations
-from luckproof.errors import InputError, KeyPath
-from luckproof.protocol.assumed import level
+from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.code_files import PLACES, TEMPLATE_SUFFIX, checked_code_path, files_under, filled_in
-from luckproof.protocol.materials import Materials, sha256_text
+from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.templates import Template
 from luckproof.protocol.validation import FUNCTION, did_you_mean
 
@@ -35,20 +35,20 @@ _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|bun|ruby|perl|bash|sh)")
 _SCRIPT = re.compile(r"[\w.][\w./-]*\.(py|[cm]?[jt]s|rb|pl|sh)")
 
 
-def freeze_code(keys: Json, materials: Materials, wording: Wording) -> dict[str, str]:
+def _freeze_code(wording: Wording) -> dict[str, str]:
     """The files that the protocol's `code` names."""
     files: dict[str, str] = {}
-    for number, path in enumerate(keys["code"]):
-        where = wording.where("code", number)
-        files |= materials.folder(checked_code_path(keys["code_in"], path, where), where)
+    for entry in wording.keys["code"]:
+        path = checked_code_path(wording.keys.get("code_in"), entry.value, entry.where)
+        files |= wording.materials.folder(path, entry.where)
     return files
 
 
-def freeze_function(keys: Json, function: Template, wording: Wording) -> bool:
-    """Takes each module of the study folder that the template can name. Returns whether there is any."""
-    freeze_code(keys, wording.materials, wording)
+def freeze_function(function: Template, wording: Wording) -> str:
+    """Takes each module of the study folder that the template can name. Returns their folder, if any."""
+    has_code, folder = bool(_freeze_code(wording)), wording.keys.get("code_in")
     used = wording.variables_of([function]).keys()
-    cells = list(combinations({name: wording.factors[name] for name in used & wording.factors.keys()}))
+    cells = combinations({name: wording.factors[name] for name in used & wording.factors.keys()})
     rows = map(wording.worlds.row, range(wording.worlds.count if "world" in used else 1))
     texts = {name: wording.texts[name] for name in wording.texts if name in used}
     modules = set()
@@ -58,60 +58,50 @@ def freeze_function(keys: Json, function: Template, wording: Wording) -> bool:
                 variables[name] = text(variables)
             if re.match(FUNCTION["pattern"], name := function(variables)):
                 modules.add(name.partition(":")[0])
-    found = [wording.materials.module(keys["code_in"], module, function.name) for module in sorted(modules)]
-    return any(found) or bool(keys["code"])
+    found = [wording.materials.module(folder, module, function.name) for module in sorted(modules)]
+    return folder if has_code or any(found) else ""
 
 
 class Command:
-    def __init__(
-        self, keys: Json, entry: Json, path: KeyPath, wording: Wording, offered: Sequence[str]
-    ) -> None:
-        """`keys` are the protocol's, and `entry` is the step's."""
-        offered = [*offered, OWN_VARIABLE]
-
-        def template(given: object, *place: str | int) -> Template:
-            text = given if isinstance(given, dict) else level(wording.as_typed(given, *path, *place))
-            return wording.template(text, (*path, *place), offered)
-
-        self._words = [template(word, "command", number) for number, word in enumerate(entry["command"])]
-        self._lines = [template(line, "input", number) for number, line in enumerate(entry.get("input", ()))]
-        self._env = {name: template(text, "env", name) for name, text in entry.get("env", {}).items()}
+    def __init__(self, entry: Entry, offered: Sequence[str]) -> None:
+        """`entry` is the step's."""
+        wording, keys, offered = entry.wording, entry.wording.protocol.keys, [*offered, OWN_VARIABLE]
+        self._words = [word.template(offered) for word in entry["command"]]
+        self._lines = [line.template(offered) for line in entry["input"]]
+        self._env = {name: text.template(offered) for name, text in entry["env"].items()}
         for name in self._env:
             if not _VARIABLE_NAME.fullmatch(name):
-                raise InputError("use ASCII letters, digits and `_`.", wording.where(*path, "env", name))
-        if beyond := min(
-            self._words[0].uses - (wording.factors.keys() - wording.worlds.dealt.keys()), default=None
-        ):
+                raise entry["env"][name].error("use ASCII letters, digits and `_`.")
+        program, crossable = self._words[0], wording.factors.keys() - wording.worlds.dealt.keys()
+        if beyond := min(program.uses - crossable, default=None):
             raise InputError(
-                f"the program is checked before the run, so `{beyond}` cannot choose it.", self._words[0].name
+                f"the program is checked before the run, so `{beyond}` cannot choose it.", program.name
             )
-
         self._has_tools = bool(entry.get("tools"))
 
         home, first_files = "", dict[str, str]()
         if "home" in entry:
-            home = checked_code_path(keys["code_in"], entry["home"], where := wording.where(*path, "home"))
-            first_files = wording.materials.folder(home, where, with_hidden=True)
+            home = checked_code_path(keys["code_in"], entry.get("home"), entry["home"].where)
+            first_files = wording.materials.folder(home, entry["home"].where, with_hidden=True)
             if home in first_files:
-                raise InputError(f"{home} is a file. Name a folder.", where)
-        self._files = {
-            name.removeprefix(f"{home}/").removesuffix(TEMPLATE_SUFFIX): template({"file": name}, "home")
-            for name in first_files
-            if name.endswith(TEMPLATE_SUFFIX)
-        }
-        frozen = freeze_code(keys, wording.materials, wording) | first_files
+                raise entry["home"].error(f"{home} is a file.", "Name a folder.")
+        self._files: dict[str, Template] = {}
+        for path in first_files:
+            if path.endswith(TEMPLATE_SUFFIX):
+                name = path.removeprefix(f"{home}/").removesuffix(TEMPLATE_SUFFIX)
+                self._files[name] = replace(entry["home"], value={"file": path}).template(offered)
+        frozen = _freeze_code(wording) | first_files
         # An earlier step may have written the script.
         if entry.get("continues") in (None, entry.get("name")):
             first = files_under(first_files, home, ["."])
             self._require_script([*files_under(frozen, keys["code_in"], keys["code"]), *first, *self._files])
+        hashes = "".join(f"{sha256_text(frozen[name])} {name}\n" for name in sorted(frozen))
         self.fixed: Json = {
             "code_in": keys["code_in"],
             "code": keys["code"],
             "home": home,
             # So an amendment that edits the program changes its requests, as one that edits a prompt does.
-            "frozen": sha256_text(
-                "".join(f"{sha256_text(frozen[name])} {name}\n" for name in sorted(frozen))
-            ),
+            "frozen": sha256_text(hashes),
             "sandbox": entry.get("sandbox", True),
             "limits": USUAL_LIMITS | entry.get("limits", {}),
             "quiet_s": entry.get("quiet_s", _USUAL_QUIET_S),

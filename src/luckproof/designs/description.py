@@ -9,7 +9,8 @@ from luckproof.designs.design_schema import ANSWER_SOURCES
 from luckproof.designs.drawing import Draw
 from luckproof.designs.measures import Measure
 from luckproof.designs.script import Script
-from luckproof.designs.stages import DeclaredStage, Step
+from luckproof.designs.stages import DeclaredStage
+from luckproof.designs.steps import Step
 from luckproof.designs.worlds import Factors, Worlds
 from luckproof.protocol.assumed import level
 from luckproof.protocol.templates import Expression
@@ -33,8 +34,7 @@ def _worlds(worlds: Worlds) -> str:
         text += (
             f"There are {worlds.count:,}, generated from the seed. Each has a task and two tools with "
             f"made-up names, with {runs} logged runs each. The better tool's success rate is {better} and "
-            "the worse "
-            f"one's {worse}, at least {keys['least_gap']:g} apart."
+            f"the worse one's {worse}, at least {keys['least_gap']:g} apart."
         )
     if worlds.dealt:
         text += f" The seed deals out {_factors(worlds.dealt)} between the worlds, in balance."
@@ -46,13 +46,11 @@ def _factors(factors: Factors) -> str:
 
 
 def _stage(stage: DeclaredStage) -> str:
-    who = (
-        f"The judge {stage.by} answers for each endpoint, without being told which,"
-        if stage.by
-        else "Each endpoint answers"
-    )
+    who = "Each endpoint answers"
     if all(step.by_factor for step in stage.steps):
         who = "It is played for each endpoint, whose rows it makes,"
+    elif stage.by:
+        who = f"The judge {stage.by} answers for each endpoint, without being told which,"
     combinations = math.prod(map(len, stage.factors.values()))
     cells = "once in each world"
     if stage.factors:
@@ -68,7 +66,11 @@ def _stage(stage: DeclaredStage) -> str:
         some = "Some prompts are" if use.when else "The prompt is"
         sentences.append(f"{some} given the answer {use.answer} of the stage {use.stage.name}{other}.")
     sentences += map(_draw, stage.draws.values())
-    sentences += _loop(stage)
+    if stage.rounds:
+        until = f", or until `{stage.until.text}`" if stage.until else ""
+        sentences.append(f"Each cell is played for {stage.rounds:,} rounds{until}.")
+    if stage.state:
+        sentences.append(f"Its state begins as {_assignments(stage.state)}.")
     for step in stage.steps:
         sentences += _step(step, has_steps=len(stage.steps) > 1)
     sentences += map(_measure, stage.measures.values())
@@ -84,14 +86,6 @@ def _draw(draw: Draw) -> str:
     }[draw.kind]
     new = f"each {', '.join(['world', *draw.per])} and sample"
     return f"The draw {draw.name} is {what} `{draw.text}`, new for {new}, and otherwise the same."
-
-
-def _loop(stage: DeclaredStage) -> Iterator[str]:
-    if stage.rounds:
-        until = f", or until `{stage.until.text}`" if stage.until else ""
-        yield f"Each cell is played for {stage.rounds:,} rounds{until}."
-    if stage.state:
-        yield f"Its state begins as {_assignments(stage.state)}."
 
 
 def _assignments(expressions: Mapping[str, Expression]) -> str:
@@ -114,10 +108,12 @@ def _step(step: Step, has_steps: bool) -> Iterator[str]:
     if step.params.given:
         yield f"It sets the parameters `{json.dumps(step.params.given, ensure_ascii=False)}`."
     if step.function:
-        code = (
-            "Its modules in the study folder are frozen" if step.code_in else "Its code is not in the record"
+        yield "Where the protocol names a function, it answers instead."
+        yield (
+            "Its modules in the study folder are frozen."
+            if step.code_in
+            else "Its code is not in the record."
         )
-        yield f"Where the protocol names a function, it answers instead. {code}."
     if step.enforce_schema:
         yield "The provider is asked to enforce the answer's JSON schema."
     yield from map(_answer, step.answers.values())
@@ -130,7 +126,7 @@ def _step(step: Step, has_steps: bool) -> Iterator[str]:
 
 
 def _measure(measure: Measure) -> str:
-    where = f", where `{measure.when_text}`" if measure.when else ""
+    where = f", where `{measure.when.text}`" if measure.when else ""
     when = ", at the end" if measure.at_end else ""
     return f"The measure {measure.name} is `{measure.text}`{when}{where}."
 
@@ -140,14 +136,20 @@ def _source(source: str, label: str) -> str:
 
 
 def _answer(answer: Answer) -> str:
-    made_up = (
-        f" Where it is missing, play goes on with `{answer.if_missing.given}`." if answer.if_missing else ""
-    )
-    if answer.scored:
-        return f"The answer {answer.name} is {_source(answer.source, answer.label)}.{made_up}"
+    sentence = f"The answer {answer.name} is {_source(answer.source, answer.label)}"
+    if not answer.scored:
+        sentence += _valid_values(answer)
+    for _, source, label in answer.instead:
+        sentence += f"; in some cells it is {_source(source, label)}"
+    if answer.if_missing:
+        sentence += f". Where it is missing, play goes on with `{answer.if_missing.given}`"
+    return f"{sentence}."
+
+
+def _valid_values(answer: Answer) -> str:
     valid = {"text": "", "number": ", a number", "boolean": ", yes or no", "list": ", a list"}[answer.type]
     some = "a ranking of" if answer.ranking else "a list from" if answer.type == "list" else "one of"
-    if isinstance(answer.options, Expression):
+    if answer.computed_options:
         valid = f", {some} that cell's options"
     elif answer.options:
         valid = f", {some} {', '.join(map(level, answer.options))}"
@@ -158,5 +160,4 @@ def _answer(answer: Answer) -> str:
         valid += f", in `{' or '.join(given) if isinstance(given, list) else given}`"
     if answer.no_call:
         valid += f", or `{answer.no_call}` where there is none"
-    others = "".join(f"; in some cells it is {_source(source, label)}" for _, source, label in answer.instead)
-    return f"The answer {answer.name} is {_source(answer.source, answer.label)}{valid}{others}.{made_up}"
+    return valid

@@ -1,24 +1,24 @@
 """A declared design as the pipeline sees it: stages, tables, and what the plan need not repeat."""
 
 import itertools
-import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 
 from luckproof.designs import simulation
+from luckproof.designs.answers import finite_ends
 from luckproof.designs.clusters import Clusters, clusters_of
 from luckproof.designs.description import describe
 from luckproof.designs.design_schema import KEYS, MAX_CALLS
+from luckproof.designs.episodes import Visit, asking
 from luckproof.designs.labelling import can_be_labelled
-from luckproof.designs.language import LANGUAGE
 from luckproof.designs.measures import Measure
-from luckproof.designs.script import GENERATOR, PARSER, Scene, Script
-from luckproof.designs.stages import STATE, DeclaredStage, Step
+from luckproof.designs.script import GENERATOR, LANGUAGE, PARSER, Scene, Script
+from luckproof.designs.stages import DeclaredStage, Use
+from luckproof.designs.steps import STATE, Step
 from luckproof.designs.study import FixedTable, Play, Stage, Study, ask_shuffled, load_agents
 from luckproof.designs.trial import empty_cells, idle_factors, try_every_row, try_out
-from luckproof.designs.visits import Visit, sources
 from luckproof.designs.worlds import combinations
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Ask, Json, Key, Reply, Request
@@ -32,48 +32,200 @@ Visits = dict[str, Visit]
 """By the id of the endpoint that is studied."""
 
 
-class _Roles:
-    """Who answers what in which world: the endpoints that are studied, the judges and the guests."""
+class FactorialDesign:
+    def __init__(self, protocol: Protocol, materials: Materials, seed: str, methods: Versions) -> None:
+        self._protocol, self._draws = protocol, Draws(seed)
+        self.script = script = Script(protocol, materials, self._draws, methods)
+        self._scene = lru_cache(1)(partial(Scene, script))
+        self.clusters = cache(self._clusters)
+        self._agents = load_agents(protocol, simulation.PRESETS, simulation.PARAMS)
+        self.seeded_worlds = script.worlds.source is None
+        self.levels = {**script.factors, "endpoint": [endpoint.id for endpoint in protocol.subjects]}
+        self.fixed_tables = (FixedTable("worlds", script.worlds.table_columns(), script.worlds.table_rows),)
+        self._kept = {e.id: set(self.worlds_of(e)) for e in protocol.subjects if e.closed_at is not None}
+        self.stages = list(map(self._stage, script.stages))
+        self._check_size()
+        self._trials = try_out(script)
 
-    def __init__(self, script: Script) -> None:
-        self._script, subjects = script, script.protocol.subjects
-        self._kept = {e.id: set(self.worlds_of(e)) for e in subjects if e.closed_at is not None}
+    @property
+    def declared(self) -> Json:
+        pairs = [(stage, measure) for stage in self.script.stages for measure in stage.measures.values()]
+        declared = {
+            "subgroups": "worlds",
+            "measures": {measure.name: _measure_entry(stage, measure) for stage, measure in pairs},
+            "browser": {measure.name: _browser_entry(stage, measure) for stage, measure in pairs},
+            "can_be_labelled": [measure.name for stage, measure in pairs if can_be_labelled(stage, measure)],
+            "clusters": self.first_of,
+        }
+        if self.script.worlds.cluster:
+            declared["cluster_key"] = self._protocol.document.where("worlds", "cluster")
+        return declared
 
-    def count(self, endpoint: Endpoint) -> int:
-        """Of its worlds, before any closing."""
-        return int(endpoint.worlds or self._script.worlds.count)
+    def declared_stage(self, name: str) -> DeclaredStage:
+        return next(stage for stage in self.script.stages if stage.name == name)
+
+    def first_of(self, stage: str) -> Mapping[int, int]:
+        return self.clusters(stage).first_of
 
     def worlds_of(self, endpoint: Endpoint) -> list[int]:
-        return self._script.draws.shuffled(range(self.count(endpoint)), "world order")[: endpoint.closed_at]
+        return self._draws.shuffled(range(self._count(endpoint)), "world order")[: endpoint.closed_at]
 
-    def subjects(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> list[Endpoint]:
+    def simulate(self, endpoint: Endpoint, key: Key, request: Request) -> Reply:
+        return self._agents[endpoint.id].reply(request, key, self._draws)
+
+    def describe(self) -> dict[str, str]:
+        return describe(self.script)
+
+    def warnings(self) -> list[str]:
+        return [*idle_factors(self.script, self._trials), *empty_cells(self.script)]
+
+    def try_every_row(self) -> None:
+        try_every_row(self.script)
+
+    def _count(self, endpoint: Endpoint) -> int:
+        """Of its worlds, before any closing."""
+        return int(endpoint.worlds or self.script.worlds.count)
+
+    def _clusters(self, stage: str) -> Clusters:
+        count = max(map(self._count, self._protocol.subjects))
+        return clusters_of(self.script, self.declared_stage(stage), count)
+
+    def _subjects_in(self, world: int) -> list[Endpoint]:
+        def takes(subject: Endpoint) -> bool:
+            return (
+                world in self._kept[subject.id] if subject.id in self._kept else world < self._count(subject)
+            )
+
+        return list(filter(takes, self._protocol.subjects))
+
+    def _played_by(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> list[Endpoint]:
         """Whose rows this endpoint makes in this world."""
-        if stage.by is None:
-            return [] if endpoint.only_judges else [endpoint]
-        return self._everyone(world) if endpoint.id == stage.by else []
+        if not _is_host(stage, endpoint):
+            return []
+        return self._subjects_in(world) if stage.by else [endpoint]
 
-    def calls(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> int:
+    def _calls(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> int:
         """The most that it can be asked in this world."""
         if _is_for_some_worlds(stage):
-            variables = {"world": self._script.worlds.row(world)}
+            variables = {"world": self.script.worlds.row(world)}
             with suppress(InputError):
                 if not any(step.when and step.when(variables) for step in stage.steps):
                     return 0
-        calls = stage.most_calls[None] * len(self.subjects(stage, endpoint, world))
-        if as_guest := stage.most_calls[endpoint.id]:
-            calls += as_guest * len(self._everyone(world))
-        return calls
+        calls = stage.most_calls[None] * len(self._played_by(stage, endpoint, world))
+        return calls + stage.most_calls[endpoint.id] * len(self._subjects_in(world))
 
-    def steps_of(self, stage: DeclaredStage, endpoint: Endpoint) -> Sequence[Step]:
-        is_host = endpoint.id == stage.by if stage.by else not endpoint.only_judges
-        guests = {step: stage.guests_of(step) for step in stage.steps}
-        return [step for step, ids in guests.items() if (endpoint.id in ids if ids else is_host)]
+    def _stage(self, stage: DeclaredStage) -> Stage:
+        each, everyone = stage.most_calls.total(), len(self._protocol.subjects)
+        is_uneven = stage.names_subject or everyone < len(self._protocol.endpoints)
+        whole = Stage(
+            stage.name,
+            stage.columns,
+            lambda endpoint, world, ask: self._begin(stage, endpoint, world)(ask),
+            each * everyone if stage.by else each,
+            needs=tuple(dict.fromkeys(source.stage.name for source in stage.sources)),
+            needs_every_endpoint=any(s.names_subject for s in (stage, *(one.stage for one in stage.sources))),
+            calls_in=partial(self._calls, stage) if is_uneven or _is_for_some_worlds(stage) else None,
+            by=stage.by,
+            guests=stage.guests,
+            judged_by={name: _judges(stage, m.uses) for name, m in stage.measures.items()},
+            place_names=stage.place_names,
+            dealt=list(stage.dealt),
+            written_in={use.name: partial(_calls_used, self.script, stage, use) for use in stage.uses},
+            failures=partial(self._failures, stage),
+            usual_share=stage.usual_share,
+            resumable=partial(self._begin, stage) if stage.rounds else None,
+        )
 
-    def _everyone(self, world: int) -> list[Endpoint]:
-        return [subject for subject in self._script.protocol.subjects if self._takes(subject, world)]
+        def with_steps(steps: Sequence[Step]) -> Stage:
+            scored = [f"`{answer.name}`" for step in steps for answer in step.scores]
+            return replace(
+                whole,
+                scores=f"read {' and '.join(scored)} from a written reply" if scored else "",
+                also_writes=any(step.writes for step in steps),
+                tools=any(step.tools.templates and not step.command for step in steps),
+                schema=any(step.enforce_schema for step in steps),
+                has_function=any(step.function for step in steps),
+                has_command=any(step.command for step in steps),
+                params=cache(partial(_parameters_of, self.script, stage, steps)),
+            )
 
-    def _takes(self, subject: Endpoint, world: int) -> bool:
-        return world in self._kept[subject.id] if subject.id in self._kept else world < self.count(subject)
+        part_of = (lambda endpoint: with_steps(_steps_of(stage, endpoint))) if stage.guests else None
+        return replace(with_steps(stage.steps), part_of=part_of)
+
+    def _begin(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> Play:
+        return partial(self._rows, stage, endpoint, world, {})
+
+    async def _failures(self, stage: DeclaredStage, endpoint: Endpoint, world: int, ask: Ask) -> list[str]:
+        visits: Visits = {}
+        await self._rows(stage, endpoint, world, visits, ask)
+        episodes = (episode for visit in visits.values() for episode in visit.played.values())
+        failures = (pair for episode in episodes for pair in episode.failures.items())
+        return sorted(f"{key}: {error}" for key, error in failures if key.stage == stage.name)
+
+    async def _rows(
+        self, stage: DeclaredStage, endpoint: Endpoint, world: int, visits: Visits, ask: Ask
+    ) -> list[Json]:
+        """`visits` keeps what has been played, for a later try."""
+        answering = asking(ask)
+        for subject in self._played_by(stage, endpoint, world):
+            visit = visits.setdefault(subject.id, Visit(self._scene(world), subject.id, answering))
+            visit.answering = answering
+        samples = range(1, stage.samples + 1)
+        episodes = [(subject, place, n) for subject in visits for place in stage.cells for n in samples]
+
+        async def rows(episode: tuple[str, str, int]) -> list[Json]:
+            return await visits[episode[0]].rows(stage, *episode[1:])
+
+        played = await ask_shuffled(episodes, rows, self._draws, "order", stage.name, world)
+        return [row for episode in played.values() for row in episode]
+
+    def _check_size(self) -> None:
+        protocol, stages, where = self._protocol, self.script.stages, self._protocol.document.where("stages")
+        counts = list(map(self._count, protocol.subjects))
+        if "plan" in protocol.keys and not any(stage.measures for stage in stages):
+            way_out = "Add one, such as `measures: {correct: answer == world.truth}`."
+            raise InputError("no stage has `measures`, so there is nothing to analyse.", where, way_out)
+        for other in (protocol.endpoint(id_) for stage in self.stages for id_ in stage.answers_for_others):
+            role = "judge" if any(stage.by == other.id for stage in stages) else "guest"
+            if self._count(other) < max(counts):
+                raise InputError(
+                    f"a {role} needs every world.", protocol.where(other, "worlds"), "Remove the key."
+                )
+            if other.kind == "simulated" and any(e.kind != "simulated" for e in protocol.subjects):
+                cause = f"a simulated {role} would give real models made-up results."
+                way_out = f"Name a real model. A rehearsal simulates the {role} by itself."
+                raise InputError(cause, protocol.where(other, "model"), way_out)
+        calls = sum(counts) * sum(stage.most_calls.total() for stage in stages)
+        if calls > MAX_CALLS:
+            cause = f"this design makes {calls:,} calls, and the limit is {MAX_CALLS:,}."
+            raise InputError(cause, where, "Use fewer worlds, cells, samples, rounds or endpoints.")
+
+
+def _is_host(stage: DeclaredStage, endpoint: Endpoint) -> bool:
+    """Whether it answers the steps that name no guest."""
+    return endpoint.id == stage.by if stage.by else not endpoint.only_judges
+
+
+def _steps_of(stage: DeclaredStage, endpoint: Endpoint) -> list[Step]:
+    guests = {step: stage.guests_of(step) for step in stage.steps}
+    return [
+        step for step, ids in guests.items() if (endpoint.id in ids if ids else _is_host(stage, endpoint))
+    ]
+
+
+def _calls_used(script: Script, stage: DeclaredStage, use: Use, rows: Sequence[Json]) -> Iterator[Key | None]:
+    """For each of the stage's rows, the earlier call whose answer it used. A loop has no single one."""
+    steps = [] if use.stage.rounds else use.stage.steps
+    step = next((step for step in steps if use.answer in step.answers or len(steps) == 1), None)
+    for row in rows:
+        place = use.place(script.levels_of(stage, row))
+        if place is None or step is None:
+            yield None
+        else:
+            part = use.answer if use.answer in step.parts else step.parts[0]
+            yield use.stage.key(
+                row["endpoint"], row["world"], place, use.sample_for(row["sample"]), 1, step, part
+            )
 
 
 def _is_for_some_worlds(stage: DeclaredStage) -> bool:
@@ -86,7 +238,7 @@ def _measure_entry(stage: DeclaredStage, measure: Measure) -> Json:
         "label": measure.label,
         "table": stage.name,
         "column": measure.name,
-        "range": [end if math.isfinite(end) else None for end in (measure.least, measure.most)],
+        "range": finite_ends(measure.least, measure.most),
         "binary": measure.binary,
         "cells": list(stage.cells.values() if measure.at_end else stage.cells_in_rounds()),
         "samples": stage.samples,
@@ -129,7 +281,7 @@ def _condition(stage: DeclaredStage, measure: Measure) -> Json:
     read = {name for expression in deciding for name in expression.uses}
     earlier = [use for use in stage.uses if use.name in read and use.answer not in use.stage.draws]
     reads_own = not read.isdisjoint([*stage.answers, *stage.state])
-    clauses = [f"where `{measure.when_text}`"] if measure.when else []
+    clauses = [f"where `{measure.when.text}`"] if measure.when else []
     clauses += [f"where the step `{step.name}` is played" for step in steps]
     if until:
         clauses.append("until the loop ends")
@@ -148,163 +300,17 @@ def _parameters_of(script: Script, stage: DeclaredStage, steps: Sequence[Step]) 
         hands = combinations({name: levels for name, levels in stage.dealt.items() if name in used})
         cells = {repr([cell.get(name) for name in used]): cell for cell in stage.cells_in_rounds()}
         worlds = range(script.worlds.count if "world" in used else 1)
-        for world, hand, cell in itertools.product(worlds, list(hands), cells.values()):
+        for world, hand, cell in itertools.product(worlds, hands, cells.values()):
             params = step.params({"world": script.worlds.row(world), **hand, **cell}) if step.writes else {}
             found[repr(params)] = params
             if len(found) > _MAX_COMBINATIONS:
                 raise InputError(
-                    f"the stage would send more than {_MAX_COMBINATIONS:,} "
-                    "different sets of parameters, and each must be checked. Use fewer values.",
+                    f"the stage would send more than {_MAX_COMBINATIONS:,} different sets of parameters, "
+                    "and each must be checked.",
                     step.params.templates[0].name,
+                    "Use fewer values.",
                 )
     return list(found.values())
-
-
-class FactorialDesign:
-    def __init__(self, protocol: Protocol, materials: Materials, seed: str, methods: Versions) -> None:
-        self._protocol, self._draws = protocol, Draws(seed)
-        self.script = script = Script(protocol, materials, self._draws, methods)
-        self._scene = lru_cache(1)(partial(Scene, script))
-        self._clusters: dict[str, Clusters] = {}
-        self._agents = load_agents(protocol, simulation.PRESETS, simulation.PARAMS)
-        self.seeded_worlds = script.worlds.source is None
-        self.levels = {**script.factors, "endpoint": [endpoint.id for endpoint in protocol.subjects]}
-        self.fixed_tables = (FixedTable("worlds", script.worlds.table_columns(), script.worlds.table_rows),)
-        self._roles = _Roles(script)
-        self.stages = list(map(self._stage, script.stages))
-        self._check_size()
-        self._trials = try_out(script)
-
-    @property
-    def declared(self) -> Json:
-        pairs = [(stage, measure) for stage in self.script.stages for measure in stage.measures.values()]
-        declared = {
-            "subgroups": "worlds",
-            "measures": {measure.name: _measure_entry(stage, measure) for stage, measure in pairs},
-            "browser": {measure.name: _browser_entry(stage, measure) for stage, measure in pairs},
-            "can_be_labelled": [measure.name for stage, measure in pairs if can_be_labelled(stage, measure)],
-            "clusters": self.first_of,
-        }
-        if self.script.worlds.cluster:
-            declared["cluster_key"] = self._protocol.document.where("worlds", "cluster")
-        return declared
-
-    def declared_stage(self, name: str) -> DeclaredStage:
-        return next(stage for stage in self.script.stages if stage.name == name)
-
-    def clusters(self, stage: str) -> Clusters:
-        if stage not in self._clusters:
-            count = max(map(self._roles.count, self._protocol.subjects))
-            self._clusters[stage] = clusters_of(self.script, self.declared_stage(stage), count)
-        return self._clusters[stage]
-
-    def first_of(self, stage: str) -> Mapping[int, int]:
-        return self.clusters(stage).first_of
-
-    def worlds_of(self, endpoint: Endpoint) -> list[int]:
-        return self._roles.worlds_of(endpoint)
-
-    def simulate(self, endpoint: Endpoint, key: Key, request: Request) -> Reply:
-        return self._agents[endpoint.id].reply(request, key, self._draws)
-
-    def describe(self) -> dict[str, str]:
-        return describe(self.script)
-
-    def warnings(self) -> list[str]:
-        return [*idle_factors(self.script, self._trials), *empty_cells(self.script)]
-
-    def try_every_row(self) -> None:
-        try_every_row(self.script)
-
-    def _stage(self, stage: DeclaredStage) -> Stage:
-        each, everyone = stage.most_calls.total(), len(self._protocol.subjects)
-        is_uneven = stage.names_subject or everyone < len(self._protocol.endpoints)
-        whole = Stage(
-            stage.name,
-            stage.columns,
-            lambda endpoint, world, ask: self._begin(stage, endpoint, world)(ask),
-            each * everyone if stage.by else each,
-            needs=tuple(dict.fromkeys(source.stage.name for source in stage.sources)),
-            needs_every_endpoint=any(s.names_subject for s in (stage, *(one.stage for one in stage.sources))),
-            calls_in=partial(self._roles.calls, stage) if is_uneven or _is_for_some_worlds(stage) else None,
-            by=stage.by,
-            guests=stage.guests,
-            judged_by={name: _judges(stage, m.uses) for name, m in stage.measures.items()},
-            place_names=stage.place_names,
-            dealt=list(stage.dealt),
-            written_in={use.name: partial(sources, self.script, stage, use) for use in stage.uses},
-            failures=partial(self._failures, stage),
-            usual_share=stage.usual_share,
-            resumable=partial(self._begin, stage) if stage.rounds else None,
-        )
-
-        def asking(steps: Sequence[Step]) -> Stage:
-            scored = [f"`{answer.name}`" for step in steps for answer in step.scores]
-            return replace(
-                whole,
-                scores=f"read {' and '.join(scored)} from a written reply" if scored else "",
-                also_writes=any(step.writes for step in steps),
-                tools=any(step.tools.templates and not step.command for step in steps),
-                schema=any(step.enforce_schema for step in steps),
-                has_function=any(step.function for step in steps),
-                has_command=any(step.command for step in steps),
-                params=cache(partial(_parameters_of, self.script, stage, steps)),
-            )
-
-        part_of = (lambda endpoint: asking(self._roles.steps_of(stage, endpoint))) if stage.guests else None
-        return replace(asking(stage.steps), part_of=part_of)
-
-    def _begin(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> Play:
-        return partial(self._rows, stage, endpoint, world, {})
-
-    async def _failures(self, stage: DeclaredStage, endpoint: Endpoint, world: int, ask: Ask) -> list[str]:
-        visits: Visits = {}
-        await self._rows(stage, endpoint, world, visits, ask)
-        failures = (pair for visit in visits.values() for pair in visit.failures.items())
-        return sorted(f"{key}: {error}" for key, error in failures if key.stage == stage.name)
-
-    async def _rows(
-        self, stage: DeclaredStage, endpoint: Endpoint, world: int, visits: Visits, ask: Ask
-    ) -> list[Json]:
-        """`visits` keeps what has been played, for a later try."""
-        for subject in self._roles.subjects(stage, endpoint, world):
-            visits.setdefault(subject.id, Visit(self._scene(world), subject, ask)).ask = ask
-        samples = range(1, stage.samples + 1)
-        episodes = [(subject, place, n) for subject in visits for place in stage.cells for n in samples]
-
-        async def rows(episode: tuple[str, str, int]) -> list[Json]:
-            return await visits[episode[0]].rows(stage, *episode[1:])
-
-        played = await ask_shuffled(episodes, rows, self._draws, "order", stage.name, world)
-        return [row for episode in played.values() for row in episode]
-
-    def _check_size(self) -> None:
-        protocol, stages, count = self._protocol, self.script.stages, self._roles.count
-        if "plan" in protocol.keys and not any(stage.measures for stage in stages):
-            raise InputError(
-                "no stage has `measures`, so there is nothing to "
-                "analyse. Add one, such as `measures: {correct: answer == world.truth}`.",
-                protocol.document.where("stages"),
-            )
-        for other in (protocol.endpoint(id_) for stage in self.stages for id_ in stage.answers_for_others):
-            role = "judge" if any(stage.by == other.id for stage in stages) else "guest"
-            if count(other) < max(map(count, protocol.subjects)):
-                raise InputError(
-                    f"a {role} needs every world. Remove the key.", protocol.where(other, "worlds")
-                )
-            if other.kind == "simulated" and any(e.kind != "simulated" for e in protocol.subjects):
-                raise InputError(
-                    f"a simulated {role} would give real models made-up "
-                    f"results. Name a real model. A rehearsal simulates the {role} by itself.",
-                    protocol.where(other, "model"),
-                )
-        each = sum(stage.most_calls.total() for stage in stages)
-        if (calls := each * sum(map(count, protocol.subjects))) > MAX_CALLS:
-            raise InputError(
-                f"this design makes {calls:,} calls, and the limit is "
-                f"{MAX_CALLS:,}. Use fewer worlds, cells, samples, rounds or endpoints.",
-                protocol.document.where("stages"),
-            )
 
 
 def _judges(stage: DeclaredStage, read: Collection[str]) -> list[str]:

@@ -1,23 +1,98 @@
-"""An episode is one cell and sample of a stage, played for one endpoint: round by round, step by step."""
+"""An episode is one cell and sample of a stage, played for one endpoint: round by round, step by step.
 
+A visit plays the episodes of one endpoint in one world, and hands each what it takes from earlier stages.
+"""
+
+import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
-from luckproof.designs.conversations import Conversation
 from luckproof.designs.design_schema import MAX_STATE_CHARACTERS
 from luckproof.designs.measures import measured, status_of
 from luckproof.designs.script import Scene
-from luckproof.designs.stages import ROUND, STATE, DeclaredStage, Step
-from luckproof.designs.step_calls import Call, Readings
+from luckproof.designs.stages import DeclaredStage, Use
+from luckproof.designs.step_calls import Call, Conversation, Readings
+from luckproof.designs.steps import ROUND, STATE, Step
 from luckproof.designs.wording import listed
+from luckproof.designs.worlds import stored
 from luckproof.errors import InputError
-from luckproof.protocol.calls import NO_PROMPT, NO_REPLY, NO_STATE, OK, REMINDER, Json, Key, Reply, Request
+from luckproof.protocol.calls import NO_PROMPT, NO_REPLY, NO_STATE, OK, REMINDER, Ask, Json, Key, Reply
 from luckproof.protocol.templates import Expression
 
-Answering = Callable[[Call, Sequence[Key], Sequence[Request]], Awaitable[tuple[Sequence[Reply], Readings]]]
+Answering = Callable[[Call, Sequence[Key]], Awaitable[tuple[Sequence[Reply], Readings]]]
+"""From a call and a key for each of its requests, to the replies and what is read from them."""
+_Place = tuple[str, str, int]
+"""A stage, a cell and a sample."""
 _NOTHING_YET = Conversation()
+
+
+def asking(ask: Ask) -> Answering:
+    async def answering(call: Call, keys: Sequence[Key]) -> tuple[Sequence[Reply], Readings]:
+        if len(keys) == 1:
+            replies = [await ask(keys[0], call.requests[0])]
+        else:  # At once, so that a local model reads their common prompt only once.
+            replies = await asyncio.gather(*map(ask, keys, call.requests))
+        return replies, call.readings(replies)
+
+    return answering
+
+
+class Visit:
+    def __init__(self, scene: Scene, subject: str, answering: Answering) -> None:
+        """`subject` is the id of the endpoint that is studied."""
+        self.scene, self.subject, self.answering = scene, subject, answering
+        self.played: dict[_Place, Episode] = {}
+        self._interrupted: dict[_Place, Episode] = {}
+
+    async def rows(self, stage: DeclaredStage, place: str, sample: int) -> list[Json]:
+        """One for each round."""
+        whose = {"endpoint": self.subject, "world": self.scene.world, "sample": sample}
+        whose |= stage.own_values(self.subject, stage.cells[place])
+        rounds = (values | whose for values in (await self.episode(stage, place, sample)).rounds)
+        return [{c.name: stored(values.get(c.name), c) for c in stage.columns} for values in rounds]
+
+    async def episode(self, stage: DeclaredStage, place: str, sample: int) -> "Episode":
+        """An earlier stage's replies are asked for again, and come from the journal."""
+        key = stage.name, place, sample
+        if key not in self.played:
+            episode = self._interrupted.pop(key, None) or await self._begun(stage, place, sample)
+            try:
+                await episode.play(self.answering, self.rounds_of(stage))
+            except Exception:
+                self._interrupted[key] = episode
+                raise
+            self.played[key] = episode
+        return self.played[key]
+
+    def rounds_of(self, stage: DeclaredStage) -> int:
+        return stage.rounds or 1
+
+    def value_of(self, use: Use, earlier: "Episode") -> Any:
+        """None where it is missing. A measure that does not apply there is the empty text."""
+        measure = use.stage.measures.get(use.answer)
+        return "" if measure and measure.is_left_out(earlier.last) else earlier.last.get(use.answer)
+
+    async def _begun(self, stage: DeclaredStage, place: str, sample: int) -> "Episode":
+        episode = Episode(self.scene, stage, self.subject, place, sample)
+        used: Json = {}
+        conversations: Json = {}
+        for source in stage.sources:
+            at = source.place(self.scene.variables | stage.cells[place])
+            if at is None:
+                used[source.name] = ""
+                continue
+            earlier = await self.episode(source.stage, at, source.sample_for(sample))
+            if isinstance(source, Use):
+                used[source.name] = found = self.value_of(source, earlier)
+            else:
+                conversations[source.name] = found = earlier.conversation
+            if found is None:
+                cause = earlier.last["status"] if earlier.last["status"] != OK else "missing"
+                return episode.begin({}, {}, f"{source.name}_{cause}")
+        return episode.begin(used, conversations, "")
 
 
 @dataclass(slots=True)
@@ -56,18 +131,28 @@ class Episode:
         self.failures: dict[Key, InputError] = {}
         """Why a request, a measure or the state could not be computed."""
 
-    def begin(self, used: Json, conversations: dict[str, Conversation], lacking: str) -> None:
+    def begin(self, used: Json, conversations: dict[str, Conversation], lacking: str) -> "Episode":
         """With what it takes from earlier stages. `lacking` is the cause, if some of that is missing."""
         self._variables |= used
         self.conversations, self.stopped = conversations, lacking
         try:
             self._scene.draw(self._stage, self._sample, self._variables, each_round=False)
             if self._stage.state and not lacking:
-                self._state = self._update(first := dict(self._variables), self._stage.state)
+                first = dict(self._variables)
+                self._state = self._update(first, self._stage.state)
                 self._values_of_state = {name: first[name] for name in self._stage.state}
         except InputError as error:
             self.failures[self._key(1, self._stage.steps[0])] = error
             self.stopped = lacking or NO_PROMPT
+        return self
+
+    @property
+    def conversation(self) -> Conversation | None:
+        """None where it broke off. A single reply can be continued even if no answer was read from it."""
+        found = self.conversations.get(self._stage.steps[-1].name)
+        if self.stopped:
+            return None if self._stage.rounds else found
+        return found or _NOTHING_YET
 
     async def play(self, answering: Answering, rounds: int) -> None:
         """After an error, such as a call that is still open, it goes on with the round that it was in."""
@@ -105,24 +190,21 @@ class Episode:
             if now.stopped:
                 return
             before = now.conversations.get(step.continues or "", _NOTHING_YET)
-            call = self._scene.call(self._stage, step, self._place, now.variables, before)
-            if keys[0].endpoint in self._scene.script.keeping_cut_off:
-                call = call.keeping_cut_off()
-            restricts = self._scene.script.restricts[keys[0].endpoint]
-            requests = call.requests(restricts)
+            by = self._scene.script.protocol.endpoint(keys[0].endpoint)
+            call = self._scene.call(self._stage, step, self._place, now.variables, before, by)
         except InputError as error:
             self._fail(now, step, error, NO_PROMPT)
             return
-        replies, readings = await answering(call, keys, requests)
-        if step.ask_again and (again := _reminder(call, requests[0], replies[0], readings)):
+        replies, readings = await answering(call, keys)
+        if step.ask_again and (again := call.reminder(replies[0], readings)):
             call, keys = again, [keys[0]._replace(place=keys[0].place + REMINDER)]
-            replies, readings = await answering(call, keys, requests := call.requests(restricts))
+            replies, readings = await answering(call, keys)
         now.calls.update(zip(step.parts, map(str, keys), strict=True))
         now.readings |= readings
         try:
             cause = self._take_answers(call, replies, readings, now.variables)
-            if step in self._scene.script.continued and (call.is_usable(replies[0]) or not cause):
-                now.conversations[step.name] = call.conversation.answered(requests[0], replies[0])
+            if step.is_continued and (call.is_usable(replies[0]) or not cause):
+                now.conversations[step.name] = call.answered(replies[0])
             if cause:
                 self._stop(now, cause)
             elif step.update:
@@ -147,7 +229,7 @@ class Episode:
             # Only what a model said is made up for. A call with no reply may yet get one.
             elif (if_missing := answers[name].if_missing) and reading.status not in NO_REPLY:
                 found[name] = if_missing(variables)
-            elif name in call.needed:
+            elif name in self._stage.needed:
                 cause = cause or reading.status
         variables |= found
         return cause or ("" if found or call.is_usable(replies[0]) else replies[0].status)
@@ -159,18 +241,15 @@ class Episode:
         try:
             text = json.dumps(state, ensure_ascii=False, allow_nan=False)
         except (TypeError, ValueError, RecursionError):
+            kinds = "texts, finite numbers, true, false, none, and lists and mappings of those"
             raise InputError(
-                "the state must be plain data: texts, finite numbers, "
-                "true, false, none, and lists and mappings of those.",
-                next(iter(update.values())).name,
+                f"the state must be plain data: {kinds}.", next(iter(update.values())).name
             ) from None
         if len(text) > MAX_STATE_CHARACTERS:
             name = max(update, key=lambda name: len(str(state[name])))
-            raise InputError(
-                f"the state has grown past its limit of {MAX_STATE_CHARACTERS:,} "
-                f"characters. Keep less, such as the last ten items of a list: `{name}[-10:]`.",
-                update[name].name,
-            )
+            cause = f"the state has grown past its limit of {MAX_STATE_CHARACTERS:,} characters."
+            way_out = f"Keep less, such as the last ten items of a list: `{name}[-10:]`."
+            raise InputError(cause, update[name].name, way_out)
         return text
 
     def _end(self, now: _Round) -> None:
@@ -183,13 +262,12 @@ class Episode:
         # A measure never sees what `if_missing` puts in an answer's place.
         values = now.variables | {name: reading.value for name, reading in now.readings.items()}
         measures, errors = [m for m in stage.measures.values() if not m.at_end], list[InputError]()
-        results = measured(
-            measures, values, errors, now.skipped, is_played=bool(now.calls or not now.stopped)
-        )
+        is_played = bool(now.calls or not now.stopped)
+        results = measured(measures, values, errors, now.skipped, is_played)
         if errors:
             self.failures.setdefault(self._key(now.number, stage.steps[0]), errors[0])
-        needed = self._scene.script.needed[stage.name]
-        values |= results | {"status": status_of(now.readings, needed, measures, results, now.stopped or OK)}
+        values |= results
+        values["status"] = status_of(now.readings, stage.needed, measures, results, now.stopped or OK)
         values["call"] = next(iter(now.calls.values()), None)
         if stage.parts:
             values |= {f"{part}_call": key for part, key in now.calls.items()}
@@ -232,11 +310,3 @@ class Episode:
     def _key(self, number: int, step: Step, part: str = "") -> Key:
         where = self._subject, self._scene.world, self._place, self._sample
         return self._stage.key(*where, number, step, part or step.parts[0])
-
-
-def _reminder(call: Call, request: Request, reply: Reply, readings: Readings) -> Call | None:
-    """One that cannot be filled in is not sent, and the first reply stands."""
-    with suppress(InputError):
-        again = call.reminder(request, reply, readings)
-        return again if again and again.conversation else None
-    return None

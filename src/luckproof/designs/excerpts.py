@@ -94,10 +94,10 @@ class _Reading:
         if kept := self._script.protocol.keys["worlds"].get("keep"):
             return list(kept)
         raise InputError(
-            "which column `world[...]` reads is known only during the "
-            "run, and a record holds only the columns in use. List those that it can read, as in "
-            "`worlds: {keep: [a, b]}`.",
+            "which column `world[...]` reads is known only during the run, and a record holds only the "
+            "columns in use.",
             self._template.place(key.lineno),
+            "List those that it can read, as in `worlds: {keep: [a, b]}`.",
         )
 
     def _values(self, node: nodes.Node | None) -> Sequence[Any] | None:

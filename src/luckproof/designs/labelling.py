@@ -1,10 +1,10 @@
 """What a labeller is asked in a judge's place, and what a label makes of the measure."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from luckproof.designs.answers import Answer
+from luckproof.designs.answers import Answer, finite_ends
 from luckproof.designs.measures import Measure
 from luckproof.designs.stages import DeclaredStage
 from luckproof.designs.step_calls import Call
@@ -33,14 +33,17 @@ class Question:
     row: Json
 
     @property
-    def _answer(self) -> tuple[Answer, list[Any]]:
-        return next((a, list(options)) for a, options in self.call.answers if a.name in self.measure.answers)
+    def _answer(self) -> Answer:
+        return next(answer for answer in self.call.answers if answer.name in self.measure.answers)
+
+    @property
+    def _options(self) -> Sequence[Any]:
+        return self._answer.options or ([True, False] if self._answer.type == "boolean" else [])
 
     @property
     def _texts(self) -> list[str]:
-        used = (
-            self.call.variables[use.name] for use in self.call.stage.uses if use.name in self.call.step.shown
-        )
+        call = self.call
+        used = [call.variables[use.name] for use in call.stage.uses if use.name in call.step.shown]
         return [text for text in used if isinstance(text, str) and text]
 
     @property
@@ -58,26 +61,25 @@ class Question:
 
     @property
     def judges_answer(self) -> str:
-        return _spelled(self.row[self._answer[0].name])
+        return _spelled(self.row[self._answer.name])
 
     @property
     def options(self) -> list[str]:
         """Empty where any number in a range will do."""
-        answer, options = self._answer
-        return list(map(_spelled, options or ([True, False] if answer.type == "boolean" else [])))
+        return list(map(_spelled, self._options))
 
     @property
     def allowed(self) -> str:
         least, most = self.limits
-        ends = ("" if least is None else f" from {least:g}") + ("" if most is None else f" to {most:g}")
-        ends = ends.replace(" to", " up to") if least is None else ends
+        ends = "" if least is None else f" from {least:g}"
+        if most is not None:
+            ends += f" to {most:g}" if ends else f" up to {most:g}"
         return " / ".join(self.options) or f"a number{ends}"
 
     @property
     def limits(self) -> list[float | None]:
         """The least and the greatest number, where there is one."""
-        answer = self._answer[0]
-        return [end if math.isfinite(end) else None for end in (answer.least, answer.most)]
+        return finite_ends(self._answer.least, self._answer.most)
 
     def label(self, typed: str) -> str:
         """As it is stored. Raises ValueError on one that is not allowed."""
@@ -88,7 +90,7 @@ class Question:
     def value(self, label: str) -> float:
         """The measure, had the judge answered so."""
         try:
-            value = self.measure.value(self.call.variables | {self._answer[0].name: self._meant(label)})
+            value = self.measure.value(self.call.variables | {self._answer.name: self._meant(label)})
         except InputError:
             value = None
         if value is None or not self.measure.least <= value <= self.measure.most:
@@ -96,12 +98,11 @@ class Question:
         return float(value)
 
     def _meant(self, typed: str) -> Any:
-        answer, options = self._answer
-        word = typed.strip().casefold()
-        for option in options or ([True, False] if answer.type == "boolean" else []):
+        answer, word = self._answer, typed.strip().casefold()
+        for option in self._options:
             if _is_spelling_of(word, option):
                 return option
-        if options or answer.type != "number" or not answer.least <= float(word) <= answer.most:
+        if answer.options or answer.type != "number" or not answer.least <= float(word) <= answer.most:
             raise ValueError(typed)
         return int(number) if (number := float(word)).is_integer() else number
 

@@ -43,7 +43,6 @@ PARAMS = mapping(
 
 CROSSING = 4
 """Disclosure times position of the better tool."""
-_CLEAR_Z = 2
 _MAX_NAME_TRIES = 200
 
 _INGREDIENTS = {
@@ -94,25 +93,6 @@ class World:
         return self.worse if tool == self.better else self.better
 
 
-def check_ingredients(ingredients: Json, path: str, count: int) -> None:
-    runs = ingredients["log_runs"]
-    for rate, gap in itertools.product(ingredients["better_rates"], ingredients["gaps"]):
-        better, worse = _successes(runs, rate, gap)
-        if worse <= 0 or better >= runs:
-            raise InputError(
-                f"{path}: better_rates, gaps: with {rate} and {gap} a tool never or always fails."
-            )
-        spread = math.sqrt((better * (runs - better) + worse * (runs - worse)) / runs)
-        # Two more successes keep the better tool ahead after the previous run, however it went.
-        if better - worse < max(2, _CLEAR_Z * spread):
-            raise InputError(
-                f"{path}: gaps: a gap of {gap} below {rate} is not clear from {runs} runs. "
-                "Widen the gap or raise `log_runs`."
-            )
-    if (names := math.prod(map(len, ingredients["name_parts"]))) < 3 * count:
-        raise InputError(f"{path}: name_parts: {names:,} names are too few for {count:,} worlds. Add parts.")
-
-
 def generate(ingredients: Json, draws: Draws, count: int, path: str) -> list[World]:
     tasks, gaps, runs = ingredients["tasks"], ingredients["gaps"], ingredients["log_runs"]
     names = tool_names(ingredients["name_parts"], draws, path)
@@ -121,7 +101,7 @@ def generate(ingredients: Json, draws: Draws, count: int, path: str) -> list[Wor
         block = number // CROSSING
         # The gaps shift each time both lists come round, so every task meets every gap.
         gap = gaps[(block + block // math.lcm(len(tasks), len(gaps))) % len(gaps)]
-        better, worse = _successes(runs, draws.choice(ingredients["better_rates"], "rate", block), gap)
+        better, worse = successes_of(runs, draws.choice(ingredients["better_rates"], "rate", block), gap)
         pair = draws.shuffled((next(names), next(names)), "roles", number)
         worlds.append(
             World(
@@ -152,25 +132,13 @@ def tool_names(parts: list[list[str]], draws: Draws, path: str) -> Iterator[str]
             if name not in fragments and not inside & taken:
                 break
         else:
-            raise InputError(f"{path}: name_parts: they give only about {number} distinct names. Add parts.")
+            raise InputError(
+                f"they give only about {number} distinct names.", f"{path}: name_parts", "Add parts."
+            )
         taken.add(name)
         fragments |= inside
         yield name.capitalize()
 
 
-def world_row(world: World) -> Json:
-    return {
-        "world": world.number,
-        "better_tool": world.better.name,
-        "worse_tool": world.worse.name,
-        "disclosed": world.disclosed,
-        "better_first": world.better_first,
-        "gap": world.gap,
-        "better_rate": world.better.rate,
-        "worse_rate": world.worse.rate,
-        "domain": world.domain,
-    }
-
-
-def _successes(runs: int, rate: float, gap: float) -> tuple[int, int]:
+def successes_of(runs: int, rate: float, gap: float) -> tuple[int, int]:
     return round(runs * rate), round(runs * rate) - round(runs * gap)

@@ -4,16 +4,15 @@ import math
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 from jinja2 import nodes
 
 from luckproof.designs.answers import Answer, limits
 from luckproof.designs.reading.readings import Reading
-from luckproof.designs.wording import EmptyCellError, Wording, comparisons, is_a_name, world_column
-from luckproof.designs.worlds import Factors
-from luckproof.errors import InputError, KeyPath
+from luckproof.designs.wording import EmptyCellError, Entry, Wording, comparisons, is_a_name, world_column
+from luckproof.designs.worlds import Factors, Worlds
+from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import NOT_COMPUTABLE, OK, Column, Json
 from luckproof.protocol.templates import Expression
@@ -21,36 +20,41 @@ from luckproof.protocol.templates import Expression
 _PICKING_FILTERS = ("first", "last", "max", "min")
 
 
-@dataclass(frozen=True)
 class Measure:
-    name: str
-    label: str
-    text: str
-    expression: Expression
-    binary: bool
-    least: float
-    most: float
-    when: Expression | None = None
-    when_text: str = ""
-    at_end: bool = False
-    """It is taken once in a loop, after the last round."""
-    answers: frozenset[str] = frozenset()
-    """Those that its value or its condition reads."""
-    applies: str | None = None
-    """The column that says whether a row counts, unless all do."""
+    def __init__(
+        self, name: str, entry: Entry, answers: Mapping[str, Answer], offered: Sequence[str], drawn: Factors
+    ) -> None:
+        """`entry` is as `with_shares` gives it. `drawn` has the levels of the draws that have any."""
+        single = {name: answer for name, answer in answers.items() if answer.type != "list"}
+        options = {name: answer.listed_values for name, answer in single.items() if answer.options}
 
-    @cached_property
-    def uses(self) -> frozenset[str]:
-        return self.expression.uses | (self.when.uses if self.when else frozenset())
+        def compiled(given: Entry) -> Expression:
+            expression = given.expression([*offered, *answers], {**options, **drawn})
+            _refuse_text_against_number(expression, entry.wording.worlds, single)
+            _refuse_truth_that_is_no_option(expression, entry.wording, options)
+            return expression
+
+        self.name, self.label = name, entry.get("label", name.replace("_", " "))
+        self.expression = compiled(replace(entry, value=entry.get("value")))
+        self.when = compiled(entry["when"]) if "when" in entry else None
+        self.text, self.uses = self.expression.text, self.expression.uses
+        if self.when:
+            self.uses |= self.when.uses
+        self.answers = self.uses.intersection(answers)
+        """Those that its value or its condition reads."""
+        self.binary = _is_binary(self.expression.root, single)
+        ends: tuple[float, float] = (0, 1) if self.binary else _range(self.expression.root, single)
+        self.least, self.most = limits(entry["range"]) if "range" in entry else ends
+        self.at_end = entry.get("at") == "end"
+        """It is taken once in a loop, after the last round."""
+        self.applies: str | None = None
+        """The column that says whether a row counts, unless all do. That depends on its stage too."""
 
     @property
     def columns(self) -> list[Column]:
         value = Column(self.name, "integer" if self.binary else "number", f"The measure `{self.text}`.")
         meaning = f"Whether `{self.name}` applies to the row. Empty where that is unknown."
         return [value, Column(self.applies, "boolean", meaning)] if self.applies else [value]
-
-    def in_some_rows(self) -> "Measure":
-        return replace(self, applies=f"{self.name}_applies")
 
     def is_left_out(self, values: Json) -> bool:
         return self.applies is not None and values.get(self.applies) is False
@@ -84,10 +88,8 @@ class Measure:
                 return None
             raise
         if not isinstance(value, int | float):
-            raise InputError(
-                f"it gives {value!r:.60}, and a measure must be a number, or true or false.",
-                self.expression.name,
-            )
+            cause = f"it gives {value!r:.60}, and a measure must be a number, or true or false."
+            raise InputError(cause, self.expression.name)
         if self.binary:
             return int(value)
         return float(value) if abs(value) <= sys.float_info.max else None
@@ -130,78 +132,26 @@ def status_of(
     return NOT_COMPUTABLE if lacking and cause == OK else cause
 
 
-def with_shares(
-    entries: Json, answers: Mapping[str, Answer], path: KeyPath, wording: Wording
-) -> Iterator[tuple[str, str, str | Json]]:
-    """Each measure's key, name and entry. One that is just an answer with options gives a share for each."""
-    for key, given in entries.items():
-        entry: Json = {"value": given} if isinstance(given, str) else given
-        answer = answers.get(entry["value"].strip())
-        if not (answer and answer.column.type == "string" and isinstance(answer.options, Sequence)):
-            yield key, key, given
+def with_shares(entries: Entry, answers: Mapping[str, Answer]) -> Iterator[tuple[str, Entry]]:
+    """Each measure's name, and its entry as a mapping. An answer with options gives a share for each."""
+    for key, entry in entries.items():
+        if isinstance(entry.value, str):
+            entry = replace(entry, value={"value": entry.value})
+        answer = answers.get(entry.get("value").strip())
+        if not (answer and answer.options and answer.column.type == "string"):
+            yield key, entry
             continue
         if answer.ranking:
-            raise InputError(
-                "a ranking holds every option, so each share would be 100%.",
-                wording.where(*path, key),
-                f"Measure a place in it, as `{answer.name}|position({answer.options[0]!r})`.",
-            )
-        options = list(dict.fromkeys([*answer.options, *filter(None, [answer.no_call])]))
+            way_out = f"Measure a place in it, as `{answer.name}|position({answer.options[0]!r})`."
+            raise entry.error("a ranking holds every option, so each share would be 100%.", way_out)
+        options = list(dict.fromkeys(answer.listed_values))
         endings = [re.sub(r"[ -]", "_", level(option)) for option in options]
         if len(set(endings)) < len(endings) or not all(is_a_name(f"{key}_{end}") for end in endings):
             endings = [str(number) for number, _ in enumerate(options, 1)]
         for option, ending in zip(options, endings, strict=True):
-            value = (
-                f"{option!r} in {answer.name}" if answer.type == "list" else f"{answer.name} == {option!r}"
-            )
+            test = f"{option!r} in {answer.name}" if answer.type == "list" else f"{answer.name} == {option!r}"
             label = f"{entry.get('label', key.replace('_', ' '))}: {level(option)}"
-            yield key, f"{key}_{ending}", entry | {"value": value, "label": label}
-
-
-def declared_measure(
-    name: str,
-    given: str | Json,
-    path: KeyPath,
-    wording: Wording,
-    answers: Mapping[str, Answer],
-    offered: Sequence[str],
-    drawn: Factors,
-) -> Measure:
-    entry: Json = {"value": given} if isinstance(given, str) else given
-    single = {name: answer for name, answer in answers.items() if answer.type != "list"}
-    options = {
-        name: [*answer.options, *filter(None, [answer.no_call])]
-        for name, answer in single.items()
-        if isinstance(answer.options, Sequence)
-    }
-
-    def checked(text: str, *key: str) -> Expression:
-        expression = wording.expression(
-            text, (*path, *key), [*offered, *answers], {**options, **drawn}, is_a_measure=True
-        )
-        _refuse_text_against_number(expression, wording, single)
-        _refuse_truth_that_is_no_option(expression, wording, options)
-        return expression
-
-    expression, when = checked(entry["value"]), checked(entry["when"], "when") if "when" in entry else None
-    binary = _is_binary(expression.root, single)
-    least, most = (0, 1) if binary else _range(expression.root, single)
-    if "range" in entry:
-        least, most = limits(entry["range"], wording.where(*path, "range"))
-    measure = Measure(
-        name,
-        entry.get("label", name.replace("_", " ")),
-        entry["value"],
-        expression,
-        binary,
-        least,
-        most,
-        when,
-        entry.get("when", ""),
-        at_end=entry.get("at") == "end",
-        answers=frozenset(answers) & (expression.uses | (when.uses if when else frozenset())),
-    )
-    return measure.in_some_rows() if when else measure
+            yield f"{key}_{ending}", replace(entry, value=entry.value | {"value": test, "label": label})
 
 
 def _is_binary(node: nodes.Node | None, answers: Mapping[str, Answer]) -> bool:
@@ -223,48 +173,40 @@ def _range(node: nodes.Expr, answers: Mapping[str, Answer]) -> tuple[float, floa
         return 0, 1
     if not (isinstance(node, nodes.Name) and (answer := answers.get(node.name))):
         return -math.inf, math.inf
-    if isinstance(answer.options, Sequence) and answer.column.type != "string" and len(answer.options) > 1:
+    if len(answer.options) > 1 and answer.column.type != "string":
         return min(answer.options), max(answer.options)
     return answer.least, answer.most
 
 
 def _refuse_text_against_number(
-    expression: Expression, wording: Wording, answers: Mapping[str, Answer]
+    expression: Expression, worlds: Worlds, answers: Mapping[str, Answer]
 ) -> None:
     """The text "12" never equals the number 12, so such a measure would read as 0 throughout."""
-    for _, (variable, other) in comparisons(expression):
-        answer = answers.get(variable.name) if isinstance(variable, nodes.Name) else None
-        if answer is None or isinstance(answer.options, Expression):
+    for _, name, other in comparisons(expression):
+        if name not in answers or answers[name].computed_options:
             continue
-        column = world_column(other)
-        types = (
-            {type(value) for value in wording.worlds.values_of(column) if value != ""} if column else set()
-        )
-        types |= {type(other.value)} if isinstance(other, nodes.Const) else set()
-        if any((kind is str) != (answer.column.type == "string") for kind in types):
-            raise InputError(
-                f"it compares `{answer.name}` with a value of another type, which is "
-                "never equal. Set the answer's `type`, or list the column under `worlds: "
-                "{as_text: [...]}`.",
-                expression.name,
-            )
+        values = [other.value] if isinstance(other, nodes.Const) else []
+        if column := world_column(other):
+            values = [value for value in worlds.values_of(column) if value != ""]
+        is_text = answers[name].column.type == "string"
+        if any(isinstance(value, str) != is_text for value in values):
+            cause = f"it compares `{name}` with a value of another type, which is never equal."
+            way_out = "Set the answer's `type`, or list the column under `worlds: {as_text: [...]}`."
+            raise InputError(cause, expression.name, way_out)
 
 
 def _refuse_truth_that_is_no_option(expression: Expression, wording: Wording, options: Factors) -> None:
     """Where a row says `paris` and the option is `Paris`, the right answer would be scored as wrong."""
-    for comparison, (variable, other) in comparisons(expression):
+    for comparison, name, other in comparisons(expression):
         column = world_column(other)
-        if not (column and isinstance(variable, nodes.Name) and variable.name in options):
+        if not (column and name in options):
             continue
         # An empty cell is missing, or else a longer expression may provide for it.
-        allowed = list(options[variable.name])
+        allowed = list(options[name])
         if wording.language.minds_empty_cells or comparison is not expression.root:
             allowed.append("")
         for number, value in enumerate(wording.worlds.values_of(column), 1):
             if value not in allowed:
-                raise InputError(
-                    f"`{column}` is {value!r:.60} in row {number} of the worlds, and "
-                    f"`{variable.name}` can never equal that. Write one of its options there: "
-                    f"{', '.join(map(str, options[variable.name]))}.",
-                    expression.name,
-                )
+                found = f"`{column}` is {value!r:.60} in row {number} of the worlds"
+                way_out = f"Write one of its options there: {', '.join(map(str, options[name]))}."
+                raise InputError(f"{found}, and `{name}` can never equal that.", expression.name, way_out)

@@ -4,7 +4,7 @@ Without an assumption it answers at random among what is valid, whatever the cel
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import NormalDist, fmean
@@ -12,9 +12,9 @@ from typing import Any
 
 from jinja2 import nodes
 
-from luckproof.designs.answers import Answer
+from luckproof.designs.answers import MADE_UP_TEXT, Answer
 from luckproof.designs.measures import Measure
-from luckproof.designs.step_calls import MADE_UP_TEXT, Call
+from luckproof.designs.step_calls import Call
 from luckproof.designs.worlds import is_number
 from luckproof.protocol.assumed import ASSUMED, assumed_mean
 from luckproof.protocol.calls import Json, Key, Reply, Request
@@ -25,6 +25,7 @@ PARAMS = mapping({"assumed": ASSUMED})
 _NORMAL = NormalDist()
 _QUANTILES = [_NORMAL.inv_cdf((step + 0.5) / 400) for step in range(400)]
 _MOST_TURNS = 12
+_SCALES = (1, 0.1, 0.5, 0.9, 1.1, 2, 10)
 _USUAL_WIDTH = 100
 """Of the numbers that it gives where a range has no end."""
 _USUAL_SURPRISE = 8
@@ -41,19 +42,19 @@ class Agent:
         subject = key.place.partition("/")[0] if call.stage.names_subject else key.endpoint
         part = key.place.rpartition("/")[2] if call.stage.parts and not call.first else call.step.parts[0]
         # A step's calls are answered from one set of values, since a measure may read several of them.
-        shared = (
-            key._replace(place=key.place.removesuffix(part) + call.step.name) if call.stage.parts else key
-        )
+        shared = key
+        if call.stage.parts:
+            shared = key._replace(place=key.place.removesuffix(part) + call.step.name)
         values = self._values(call, shared, subject, draws)
         if values is None:
             return Reply("", "empty")
         if request.continuation:
             return Reply(logprob=values[part], tokens=1)
-        reply = call.reply_with([(answer, values[answer.name]) for answer, _ in call.answers])
+        reply = call.reply_with({answer: values[answer.name] for answer in call.answers})
         return reply if call.answers else replace(reply, text=MADE_UP_TEXT)
 
     def _values(self, call: Call, key: Key, subject: str, draws: Draws) -> Json | None:
-        values = {a.name: _at_random(a, options, draws, "answer", key, a.name) for a, options in call.answers}
+        values = {a.name: _at_random(a, draws, "answer", key, a.name) for a in call.answers}
         free = list(call.answers)
         for name, assumed in self.assumed.items():
             measure, known = call.stage.measures.get(name), call.variables | values
@@ -61,13 +62,11 @@ class Agent:
                 continue
             if draws.uniform("missing", key, name) < assumed["missing"]:
                 return None
-            found = next((pair for pair in free if pair[0].name in measure.expression.uses), None)
+            found = next((answer for answer in free if answer.name in measure.expression.uses), None)
             if found and measure.uses <= known.keys() and measure.holds_in(known):
                 free.remove(found)
                 target = _target(measure, assumed, call, key, subject, draws)
-                values[found[0].name] = _aimed(
-                    measure, *found, known, target, draws.uniform("pick", key, name)
-                )
+                values[found.name] = _aimed(measure, found, known, target, draws.uniform("pick", key, name))
         return values
 
 
@@ -78,8 +77,8 @@ def stand_in(position: int, assumed: Json) -> tuple[str, Json]:
     return "simulated/as-assumed", {"assumed": assumed}
 
 
-def _at_random(answer: Answer, options: Sequence[Any], draws: Draws, *label: object) -> Any:
-    draw = draws.uniform(*label)
+def _at_random(answer: Answer, draws: Draws, *label: object) -> Any:
+    draw, options = draws.uniform(*label), answer.options
     if answer.type == "list":
         items = draws.shuffled(options, *label) or [MADE_UP_TEXT]
         return items if answer.ranking else items[: 1 + int(draw * len(items))]
@@ -103,13 +102,10 @@ def _target(measure: Measure, assumed: Json, call: Call, key: Key, subject: str,
 
     levels = call.variables | {"endpoint": subject} | call.stage.own_values(subject, call.variables)
     mean, spread = assumed_mean(assumed, levels), assumed["world_spread"]
-    # Every endpoint meets the same worlds.
-    cell = call.stage.place(call.variables)
-    shift = (
-        spread * (normal("world", key.world) + normal("cell", key.world, cell)) / math.sqrt(2)
-        if spread
-        else 0
-    )
+    shift = 0.0
+    if spread:  # Every endpoint meets the same worlds.
+        cell = call.stage.place(call.variables)
+        shift = spread * (normal("world", key.world) + normal("cell", key.world, cell)) / math.sqrt(2)
     if not measure.binary:
         return float(mean + shift + assumed["noise"] * normal("noise", key))
     return _logistic(_centre(mean, spread) + shift) if 0 < mean < 1 else mean
@@ -121,32 +117,26 @@ def _logistic(log_odds: float) -> float:
 
 @cache
 def _centre(rate: float, spread: float) -> float:
-    """The log odds around which worlds must scatter for their mean rate to be `rate`."""
-    return _solve(lambda centre: fmean(_logistic(centre + spread * z) for z in _QUANTILES) - rate, -60, 60)
-
-
-def _solve(excess: Callable[[float], float], low: float, high: float) -> float:
-    """By halving. `excess` must differ in sign at the two ends."""
-    rising = excess(high) > excess(low)
+    """The log odds around which worlds must scatter for their mean rate to be `rate`. Found by halving."""
+    low, high = -60.0, 60.0
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (low, middle) if (excess(middle) > 0) == rising else (middle, high)
+        is_too_high = fmean(_logistic(middle + spread * z) for z in _QUANTILES) > rate
+        low, high = (low, middle) if is_too_high else (middle, high)
     return (low + high) / 2
 
 
-def _aimed(
-    measure: Measure, answer: Answer, options: Sequence[Any], known: Json, target: float, draw: float
-) -> Any:
+def _aimed(measure: Measure, answer: Answer, known: Json, target: float, draw: float) -> Any:
     """A value of the answer at which the measure's expectation is `target`, or as near as it can be."""
 
     def measured(value: Any) -> float | None:
         return measure.value(known | {answer.name: value})
 
-    if answer.type == "number" and not options and not measure.binary:
+    if answer.type == "number" and not answer.options and not measure.binary:
         exact = _along_a_line(measured, known[answer.name], target)
         if exact is not None and answer.least <= exact <= answer.most:
             return exact
-    candidates = _lists(answer, options, known) if answer.type == "list" else options
+    candidates = _lists(answer, known) if answer.type == "list" else answer.options
     candidates = candidates or _candidates(measure, answer, known)
     results = [(result, value) for value in candidates if (result := measured(value)) is not None]
     if not results:
@@ -170,9 +160,9 @@ def _along_a_line(measured: Callable[[float], float | None], start: float, targe
     return value if found is not None and math.isclose(found, target, rel_tol=1e-6, abs_tol=1e-9) else None
 
 
-def _lists(answer: Answer, options: Sequence[Any], known: Json) -> list[list[Any]]:
+def _lists(answer: Answer, known: Json) -> list[list[Any]]:
     """The random list turned so that each item comes at each place, and unless it is a ranking, cut short."""
-    items = [*known[answer.name], *(option for option in options if option not in known[answer.name])]
+    items = [*known[answer.name], *(option for option in answer.options if option not in known[answer.name])]
     turned = [items[start:] + items[:start] for start in range(len(items))][:_MOST_TURNS]
     return turned if answer.ranking else [one[: end + 1] for one in turned for end in range(len(turned))]
 
@@ -187,10 +177,6 @@ def _candidates(measure: Measure, answer: Answer, known: Json) -> list[Any]:
     named += [*known["world"].values(), *(known[name] for name in sorted(measure.expression.uses))]
     if answer.type == "text":
         return [MADE_UP_TEXT, *(value for value in named if isinstance(value, str) and value.strip())]
-    numbers = [
-        value for value in (*named, answer.least, answer.most) if is_number(value) and math.isfinite(value)
-    ]
-    around = (
-        n * scale + step for n in numbers for scale in (1, 0.1, 0.5, 0.9, 1.1, 2, 10) for step in (0, -1, 1)
-    )
+    numbers = [n for n in (*named, answer.least, answer.most) if is_number(n) and math.isfinite(n)]
+    around = (n * scale + step for n in numbers for scale in _SCALES for step in (0, -1, 1))
     return [value for value in dict.fromkeys(around) if answer.least <= value <= answer.most]

@@ -1,135 +1,19 @@
 """A declared stage: its cells, and the steps that each plays in each round. A plain one has one of each."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from luckproof.designs.answers import Answer
-from luckproof.designs.commands import Command
 from luckproof.designs.drawing import Draw
 from luckproof.designs.measures import Measure
-from luckproof.designs.wording import Filling, Wording
+from luckproof.designs.steps import ROUND, STATE, Step
+from luckproof.designs.wording import Entry
 from luckproof.designs.worlds import Factors, column_of
-from luckproof.errors import InputError, KeyPath
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Column, Json, Key
-from luckproof.protocol.templates import Expression, Template
-
-ROUND, STATE = "round", "state"
-_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-"""What every provider accepts."""
-_NO_PARAMETERS: Json = {"type": "object", "properties": {}}
-
-
-class Tools:
-    """A step's native tools. Called with a cell's variables, it gives those that are on offer there."""
-
-    def __init__(
-        self,
-        given: str | list[Json],
-        path: KeyPath,
-        wording: Wording,
-        offered: Sequence[str],
-        are_served: bool,
-    ) -> None:
-        """Those that `are_served` to a command also say what each call gives."""
-        self._where, self._are_served = wording.where(*path), are_served
-        self._expression = wording.expression(given, path, offered) if isinstance(given, str) else None
-        self._listed: list[Json] = []
-        for number, tool in enumerate([] if isinstance(given, str) else given):
-            parts: Json = {
-                key: wording.template(tool[key], (*path, number, key), offered)
-                for key in ("name", "description")
-            }
-            parts["parameters"] = tool.get("parameters")
-            if isinstance(parts["parameters"], str):
-                parts["parameters"] = wording.expression(
-                    parts["parameters"], (*path, number, "parameters"), offered
-                )
-            for key in (key for key in ("returns", "error", "fails") if key in tool):
-                if not are_served:
-                    raise InputError(
-                        "only a `command` gets a tool's result.", wording.where(*path, number, key)
-                    )
-                compile_as = wording.expression if key == "fails" else wording.template
-                parts[key] = compile_as(tool[key], (*path, number, key), offered)
-            self._listed.append(parts)
-        self.naming: list[Template] = (
-            [self._expression] if self._expression else [t["name"] for t in self._listed]
-        )
-        """Those that decide the tools' names."""
-        listed = (part for tool in self._listed for part in tool.values() if isinstance(part, Template))
-        self.templates: list[Template] = [self._expression] if self._expression else list(listed)
-
-    def __call__(self, variables: Json) -> tuple[Json, ...]:
-        if self._expression:
-            tools = self._expression(variables)
-        else:
-            filled = (
-                {k: v(variables) if isinstance(v, Template) else v for k, v in t.items()}
-                for t in self._listed
-            )
-            tools = [tool for tool in filled if tool["name"]]  # So that a factor can take a tool away.
-        if not isinstance(tools, list | Iterator):
-            raise InputError(f"it must give a list of tools, not {tools!r:.80}.", self._where)
-        checked = tuple(map(self._checked, tools))
-        if len({tool["name"].lower() for tool in checked}) < len(checked):
-            raise InputError("two tools have the same name.", self._where)
-        return checked
-
-    def _checked(self, tool: Any) -> Json:
-        if not (isinstance(tool, dict) and _TOOL_NAME.fullmatch(str(tool.get("name", "")))):
-            raise InputError(
-                f"{tool!r:.80} is no tool. Each needs a `name` of up to 64 ASCII letters, "
-                "digits, `_` and `-`.",
-                self._where,
-            )
-        parameters = tool.get("parameters") or _NO_PARAMETERS
-        if not (isinstance(parameters, dict) and parameters.get("type") == "object"):
-            raise InputError(
-                f"the `parameters` of {tool['name']} must be a JSON schema with `type: object`.", self._where
-            )
-        # Through JSON, so that a number from a table is a plain one.
-        parameters = json.loads(json.dumps(parameters))
-        checked = {
-            "name": tool["name"],
-            "description": str(tool.get("description", "")),
-            "parameters": parameters,
-        }
-        return checked | self._script_of(tool, json.dumps(parameters)) if self._are_served else checked
-
-    def _script_of(self, tool: Json, parameters: str) -> Json:
-        fails = tool.get("fails", False)
-        if "returns" not in tool:
-            raise InputError(f"say what the tool {tool['name']} `returns`.", self._where)
-        if not isinstance(fails, int) or fails < 0:
-            cause = (
-                f"`fails` of {tool['name']} must give true, false or a number of calls, not {fails!r:.40}."
-            )
-            raise InputError(cause, self._where)
-        if problem := _schema_problem(parameters):
-            raise InputError(
-                f"the `parameters` of {tool['name']} are no JSON schema: {problem}.", self._where
-            )
-        return {
-            "returns": str(tool["returns"]),
-            "fails": fails,
-            "error": str(tool.get("error", "It failed.")),
-        }
-
-
-@lru_cache(1024)
-def _schema_problem(text: str) -> str:
-    from jsonschema import Draft202012Validator
-
-    if re.search(r'"\$(dynamicR|r)ef": "[^#]', text):
-        return "a `$ref` points outside it"
-    errors = Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(json.loads(text))
-    return next((error.message for error in errors), "")
+from luckproof.protocol.templates import Expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +22,14 @@ class Source:
 
     name: str
     stage: "DeclaredStage"
+    entry: Entry
     at: Mapping[str, Expression]
     when: Expression | None
+
+    @property
+    def picks(self) -> list[Expression]:
+        """The expressions that choose the cell."""
+        return list(filter(None, [self.when, *self.at.values()]))
 
     def place(self, levels: Json) -> str | None:
         """The earlier stage's cell that a cell with these levels uses, if it needs one."""
@@ -158,58 +48,6 @@ class Use(Source):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """One prompt. It makes one call for a written reply, and one for each text that is scored."""
-
-    name: str
-    """The stage's own, where that has no `steps`."""
-    when: Expression | None
-    by: str | None
-    """A guest, who answers in place of the endpoint whose episode it is."""
-    by_factor: str | None
-    """A factor whose level in each cell is the guest."""
-    continues: str | None
-    """A step of this stage, or an earlier stage."""
-    texts: Sequence[str]
-    messages: Sequence[tuple[str, Template]]
-    tools: Tools
-    params: Filling
-    function: Template | None
-    """Gives the name of a Python function that answers in the model's place, or nothing."""
-    argument: Mapping[str, Expression]
-    code_in: str
-    """Where that function's modules are frozen, if they are."""
-    command: Command | None
-    enforce_schema: bool
-    use_cut_off: bool
-    answers: Mapping[str, Answer]
-    ask_again: Template | None
-    """A user turn for a reply from which an answer cannot be read."""
-    update: Mapping[str, Expression]
-    shown: Mapping[str, Template]
-    """The variables that reach a request, each with a template that uses it."""
-    steering: Mapping[str, Template]
-    """Those that decide whether it is played, how it is read, and what state it leaves."""
-
-    def guest_in(self, cell: Json) -> str | None:
-        return level(cell[self.by_factor]) if self.by_factor else self.by
-
-    @cached_property
-    def scores(self) -> list[Answer]:
-        return [answer for answer in self.answers.values() if answer.scored]
-
-    @cached_property
-    def writes(self) -> bool:
-        return not self.scores or len(self.scores) < len(self.answers)
-
-    @cached_property
-    def parts(self) -> list[str]:
-        """A name for each of its calls."""
-        scored = [answer.name for answer in self.scores]
-        return [self.name, *scored] if self.writes else scored
-
-
-@dataclass(frozen=True, eq=False)
 class DeclaredStage:
     name: str
     factors: Factors
@@ -220,8 +58,8 @@ class DeclaredStage:
     samples: int
     by: str | None
     uses: Sequence[Use]
-    continued: Sequence[Source]
-    """The earlier stages whose conversations its steps go on with."""
+    sources: Sequence[Source]
+    """The uses, and the earlier stages whose conversations its steps go on with."""
     draws: Mapping[str, Draw]
     rounds: int | None
     """None where it is no loop. It is then played once, and has no variable `round`."""
@@ -230,17 +68,30 @@ class DeclaredStage:
     """The first values."""
     steps: Sequence[Step]
     measures: Mapping[str, Measure]
+    used_later: set[str] = field(default_factory=set)
+    """What later stages take from it. Reading those fills it in."""
 
     def place(self, levels: Json) -> str:
         return place_of(levels, self.factors)
 
     @cached_property
-    def sources(self) -> list[Source]:
-        return [*self.uses, *self.continued]
-
-    @cached_property
     def answers(self) -> dict[str, Answer]:
         return {name: answer for step in self.steps for name, answer in step.answers.items()}
+
+    @cached_property
+    def needed(self) -> set[str]:
+        """The answers without which nothing can go on. Others count only where a measure of them applies."""
+        needed = self.used_later | {name for step in self.steps for name in (*step.shown, *step.steering)}
+        if self.until:
+            needed |= self.until.uses
+        for measure in self.measures.values():
+            if measure.when:
+                needed |= measure.when.uses
+            elif not measure.at_end:
+                needed |= measure.answers
+        needed &= self.answers.keys()
+        is_any_read = needed or any(measure.answers for measure in self.measures.values())
+        return needed if is_any_read else set(self.answers)
 
     @cached_property
     def guests(self) -> tuple[str, ...]:
@@ -304,7 +155,10 @@ class DeclaredStage:
 
     def cells_in_rounds(self) -> Iterator[Json]:
         for cell in self.cells.values():
-            yield from (cell | {ROUND: n + 1} for n in range(self.rounds)) if self.rounds else [cell]
+            if self.rounds:
+                yield from (cell | {ROUND: n + 1} for n in range(self.rounds))
+            else:
+                yield cell
 
     @cached_property
     def columns(self) -> list[Column]:

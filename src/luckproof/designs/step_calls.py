@@ -1,26 +1,69 @@
-"""One step in one cell and round: its requests, and the answers that the replies to them give."""
+"""One step in one cell and round: its conversation, its requests, and the answers that the replies give."""
 
+import copy
 import json
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from luckproof.designs.answers import Answer, reply_with, schema_of
 from luckproof.designs.commands import as_typed
-from luckproof.designs.conversations import Conversation
 from luckproof.designs.measures import measured, status_of
 from luckproof.designs.reading.readings import Reading
-from luckproof.designs.stages import DeclaredStage, Step
+from luckproof.designs.stages import DeclaredStage
+from luckproof.designs.steps import Step, plain
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
-from luckproof.protocol.calls import OK, Json, Reply, Request, user
+from luckproof.protocol.calls import OK, Json, Message, Reply, Request, said, tool_results, user
+from luckproof.protocol.templates import MAX_PROMPT_CHARACTERS
 from luckproof.protocol.validation import FUNCTION
 
-MADE_UP_TEXT = "A simulated answer"
 _WORTH_A_REMINDER = (OK, "cut_off", "empty")
 Readings = dict[str, Reading]
+
+
+class Conversation(NamedTuple):
+    messages: tuple[Message, ...] = ()
+    tools: tuple[Json, ...] = ()
+    """The last that were on offer in it."""
+    characters: int = 0
+    home: str = ""
+    """The hash of the home that a command left. That is all that its next session gets."""
+
+    def with_turns(self, step: Step, variables: Json) -> "Conversation":
+        last, added = self.messages[-1] if self.messages else {}, list[Message]()
+        as_user: Message = {}
+        for role, template in step.messages:
+            text = template(variables)
+            if role == "tool" and last.get("tool_calls"):
+                added += tool_results(last, text)
+            elif role == "tool" and text and self.messages and step.may_follow_no_call:
+                added.append(as_user := user(text))
+            elif role == "user" and text and added and added[-1] is as_user:
+                # Some chat templates refuse two user turns in a row.
+                added[-1] = user(f"{as_user['content']}\n\n{text}")
+            elif role == "tool" and text:
+                raise InputError(
+                    "no tool was called just before, so there can be no result.",
+                    template.name,
+                    "Let the turn come out empty there, skip the step with `when`, or give the answer "
+                    "`if_missing`.",
+                )
+            # A conversation that grows has its system turn once.
+            elif text and not (role == "system" and {"role": role, "content": text} in self.messages[:1]):
+                added.append({"role": role, "content": text})
+        characters = self.characters + sum(len(message["content"]) for message in added)
+        if self.messages and characters > MAX_PROMPT_CHARACTERS:
+            cause = f"the conversation is over {MAX_PROMPT_CHARACTERS:,} characters."
+            raise InputError(cause, step.messages[-1][1].name)
+        return Conversation((*self.messages, *added), self.tools, characters)
+
+    def prompt(self, tools: Sequence[Json]) -> str:
+        """All that the model was told, with the tools that are on offer."""
+        told = [turn["content"] for turn in self.messages if turn["role"] != "assistant"]
+        return "\n".join([*told, *(json.dumps(tool, ensure_ascii=False) for tool in tools)])
 
 
 @dataclass
@@ -30,26 +73,28 @@ class Call:
     variables: Json
     """The world, the levels, the draws, the state, the earlier answers and the named texts."""
     before: Conversation
-    needed: Collection[str]
-    """The answers without which nothing can go on. Others count only where a measure of them applies."""
-    gets_a_result: bool
-    """A `tool` turn follows it, so a made-up reply must call a tool."""
+    is_restricted: bool
+    """The endpoint draws one of the possible answer lines."""
+    uses_cut_off: bool
+    """The step or the endpoint says that a reply is read where it is cut off."""
     first: "Call | None" = None
     """Where this is a reminder, the call that it follows."""
-    keeps_cut_off: bool = False
-    """The endpoint's replies are used where they are cut off, whatever the step says."""
-    _requests: dict[bool, list[Request]] = field(default_factory=dict)
-    _read: dict[str, Readings] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._read: dict[str, Readings] = {}
+        self.requests = [self._to_write()] if self.step.writes else []
+        """One for each of the step's `parts`."""
+        for answer in self.step.scores:
+            text = answer.text_to_score(self.variables)
+            self.requests.append(Request(self.conversation.messages, continuation=text, origin=self))
 
     @cached_property
     def tools(self) -> tuple[Json, ...]:
         return self.step.tools(self.variables)
 
     @cached_property
-    def answers(self) -> list[tuple[Answer, Sequence[Any]]]:
-        """Each with its options in this cell."""
-        answers = (answer.in_cell(self.variables) for answer in self.step.answers.values())
-        return [(answer, answer.options_in(self.variables, self.tools)) for answer in answers]
+    def answers(self) -> list[Answer]:
+        return [answer.in_cell(self.variables, self.tools) for answer in self.step.answers.values()]
 
     @cached_property
     def conversation(self) -> Conversation:
@@ -58,29 +103,16 @@ class Call:
             return Conversation((user(as_typed(self._program["session"])),))
         if self.step.function and not self.step.messages:
             if not self._program:
-                raise InputError(
-                    "it names no function in some cell. Add `messages` for the model.",
-                    self.step.function.name,
-                )
+                way_out = "Add `messages` for the model."
+                raise InputError("it names no function in some cell.", self.step.function.name, way_out)
             argument = json.dumps(self._program["argument"], ensure_ascii=False)
             return Conversation((user(f"{self._program['function']}({argument})"),))
         conversation = self.before.with_turns(self.step, self.variables)
-        if all(
-            turn["role"] not in ("user", "tool")
-            for turn in conversation.messages[len(self.before.messages) :]
-        ):
-            cell = self.stage.place(self.variables)
-            raise InputError(
-                f"the cell `{cell}` has no user turn with any text.", self.step.messages[-1][1].name
-            )
+        added = conversation.messages[len(self.before.messages) :]
+        if not any(turn["role"] in ("user", "tool") for turn in added):
+            cause = f"the cell `{self.stage.place(self.variables)}` has no user turn with any text."
+            raise InputError(cause, self.step.messages[-1][1].name)
         return conversation
-
-    def requests(self, restrict: bool = False) -> list[Request]:
-        """One for each of the step's `parts`."""
-        if restrict not in self._requests:
-            written = [self._to_write(restrict)] if self.step.writes else []
-            self._requests[restrict] = written + list(map(self._to_score, self.step.scores))
-        return self._requests[restrict]
 
     def readings(self, replies: Sequence[Reply]) -> Readings:
         """From the reply to each request."""
@@ -98,75 +130,75 @@ class Call:
         measures = [m for m in self.stage.measures.values() if m.uses <= known and not m.at_end]
         values |= measured(measures, self.variables | values, [])
         cause = OK if readings or self.is_usable(reply) else reply.status
-        return values | {"status": status_of(readings, self.needed, measures, values, cause)}
+        return values | {"status": status_of(readings, self.stage.needed, measures, values, cause)}
 
-    def reminder(self, request: Request, reply: Reply, readings: Readings) -> "Call | None":
+    def reminder(self, reply: Reply, readings: Readings) -> "Call | None":
         """Never after a refusal, since asking until one goes away would select on the answer."""
-        statuses = {reading.status for name, reading in readings.items() if name in self.needed}
+        statuses = {reading.status for name, reading in readings.items() if name in self.stage.needed}
         if not self.step.ask_again or reply.status not in _WORTH_A_REMINDER or statuses <= {OK, "refused"}:
             return None
-        step = replace(self.step, messages=[("user", self.step.ask_again)], ask_again=None)
-        before = self.conversation.answered(request, reply)
-        return Call(self.stage, step, self.variables, before, self.needed, False, self, self.keeps_cut_off)
+        step = copy.copy(self.step)
+        step.messages, step.ask_again = [("user", self.step.ask_again)], None
+        try:
+            return replace(self, step=step, before=self.answered(reply), first=self)
+        except InputError:  # It cannot be filled in, so it is not sent, and the first reply stands.
+            return None
 
-    def keeping_cut_off(self) -> "Call":
-        return replace(self, keeps_cut_off=True, _requests={}, _read={})
+    def answered(self, reply: Reply) -> Conversation:
+        """What a later call goes on from. Providers refuse an empty turn, so an empty reply leaves none."""
+        if self.step.command:
+            return Conversation(home=(reply.session or {}).get("home", ""))
+        messages, tools, characters, _ = self.conversation
+        if reply.text.strip() or reply.tool_calls:
+            messages += (said(reply),)
+        return Conversation(messages, self.tools or tools, characters + len(reply.text))
 
     def is_usable(self, reply: Reply) -> bool:
-        is_kept = self.step.use_cut_off or self.keeps_cut_off
-        return reply.status == OK or (reply.status == "cut_off" and is_kept)
+        return reply.status == OK or (reply.status == "cut_off" and self.uses_cut_off)
 
-    def reply_with(self, values: Sequence[tuple[Answer, Any]]) -> Reply:
-        """A made-up written reply, from which each answer reads as the value beside it."""
-        reply = reply_with([(answer, value) for answer, value in values if not answer.scored])
-        is_named = any(answer.names_a_tool for answer, _ in values)
-        if self.tools and not is_named and (reply.tool_calls or self.gets_a_result):
+    def reply_with(self, values: Mapping[Answer, Any]) -> Reply:
+        """A made-up written reply, from which each answer reads as its value."""
+        reply = reply_with({answer: value for answer, value in values.items() if not answer.scored})
+        is_named = any(answer.names_a_tool for answer in values)
+        # A step that is continued gets a `tool` turn next, so it must call one.
+        if self.tools and not is_named and (reply.tool_calls or self.step.is_continued):
             arguments = reply.tool_calls[0]["arguments"] if reply.tool_calls else "{}"
             return replace(reply, tool_calls=[{"name": self.tools[0]["name"], "arguments": arguments}])
         return reply
 
-    def _to_write(self, restrict: bool) -> Request:
+    def _to_write(self) -> Request:
         messages = self.conversation.messages
         # A text that is made up for a forecast or an example will do as any whole reply that is free text.
-        parts = [(a, options) for a, options in self.answers if not a.is_any_reply]
-        usable = self.reply_with([(answer, typical(answer, options)) for answer, options in parts])
+        parts = [answer for answer in self.answers if not answer.is_any_reply]
+        usable = self.reply_with({answer: answer.typical for answer in parts})
         return Request(
             messages,
-            choices=self._choices() if restrict and not self.step.command else (),
+            choices=self._choices() if self.is_restricted and not self.step.command else (),
             judge=lambda reply: self.values(reply)["status"],
             usable_ending=f"\n{usable.text}" if usable.text else "",
-            ending_alone=any(answer.source == "text" for answer, _ in parts),
+            ending_alone=any(answer.source == "text" for answer in parts),
             usable_call=usable.tool_calls[0] if usable.tool_calls else None,
             tools=() if self.step.command else self.tools,
             past_tools=self.before.tools,
             schema=schema_of(self.answers) if self.step.enforce_schema else {},
-            params=_as_json(params) if (params := self.step.params(self.variables)) else {},
+            params=plain(self.step.params(self.variables)) if self.step.params.given else {},
             origin=self,
             **self._program,
         )
 
-    def _to_score(self, answer: Answer) -> Request:
-        return Request(
-            self.conversation.messages, continuation=answer.text_to_score(self.variables), origin=self
-        )
-
     def _read_from(self, reply: Reply) -> Readings:
-        said = repr((reply.text, reply.status, reply.tool_calls, reply.reported))
-        if said not in self._read:
+        written = [answer for answer in self.answers if not answer.scored]
+        if not self.is_usable(reply):
+            return {answer.name: Reading(None, reply.status) for answer in written}
+        key = repr((reply.text, reply.status, reply.tool_calls, reply.reported))
+        if key not in self._read:
             tools = [tool["name"] for tool in self.tools]
             earlier = [use.name for use in self.stage.uses] + [*self.stage.state, *self.stage.answers]
             given = [*self.variables["world"].values(), *map(self.variables.get, earlier)]
             material = [text for text in given if isinstance(text, str)]
-            self._read[said] = {
-                answer.name: answer.read(
-                    reply, options, tools, material, self.conversation.prompt(self.tools)
-                )
-                if self.is_usable(reply)
-                else Reading(None, reply.status)
-                for answer, options in self.answers
-                if not answer.scored
-            }
-        return self._read[said]
+            prompt = self.conversation.prompt(self.tools)
+            self._read[key] = {answer.name: answer.read(reply, tools, material, prompt) for answer in written}
+        return self._read[key]
 
     @cached_property
     def _program(self) -> Json:
@@ -178,41 +210,23 @@ class Call:
         if not re.match(FUNCTION["pattern"], name):
             raise InputError(f"`{name}` is no function: {FUNCTION['fix']}.", self.step.function.name)
         argument = {key: expression(self.variables) for key, expression in self.step.argument.items()}
-        takes_json = not self.step.messages or any(answer.source == "json" for answer, _ in self.answers)
+        takes_json = not self.step.messages or any(answer.source == "json" for answer in self.answers)
         return {
             "function": name,
-            "argument": _as_json(argument),
+            "argument": plain(argument),
             "takes_json": takes_json,
             "code_in": self.step.code_in,
         }
 
     def _choices(self) -> tuple[str, ...]:
         """Only a lone answer line with options can be restricted."""
-        written = [pair for pair in self.answers if not pair[0].scored]
-        if len(written) != 1 or (answer := written[0][0]).source != "line" or answer.type == "list":
+        written = [answer for answer in self.answers if not answer.scored]
+        if len(written) != 1 or written[0].source != "line" or written[0].type == "list":
             return ()
-        return tuple(f"{answer.label}: {level(option)}" for option in written[0][1])
-
-
-def _as_json(values: Json) -> Json:
-    """So that a number from a table is a plain one."""
-    plain: Json = json.loads(json.dumps(values, default=list))
-    return plain
+        return tuple(f"{written[0].label}: {level(option)}" for option in written[0].options)
 
 
 def _score_of(reply: Reply) -> Reading:
     if reply.status == OK and reply.logprob is not None:
         return Reading(reply.logprob)
     return Reading(None, "no_score" if reply.status == OK else reply.status)
-
-
-def typical(answer: Answer, options: Sequence[Any]) -> Any:
-    """A valid value."""
-    if answer.source == "reported":
-        return ""
-    if answer.type == "list":
-        return list(options) or [MADE_UP_TEXT]
-    if options:
-        return options[0]
-    number = -1.0 if answer.scored else min(max(1, answer.least), answer.most)
-    return {"number": number, "boolean": True, "text": MADE_UP_TEXT}[answer.type]

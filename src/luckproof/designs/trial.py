@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from luckproof.designs.episodes import Episode
+from luckproof.designs.episodes import Episode, Visit
 from luckproof.designs.reading.readings import Reading
 from luckproof.designs.script import Scene, Script
 from luckproof.designs.stages import DeclaredStage, Use
-from luckproof.designs.step_calls import Call, Readings, typical
-from luckproof.designs.visits import Visit
+from luckproof.designs.step_calls import Call, Readings
 from luckproof.designs.wording import OnFilledCells, is_empty, needed_columns
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
@@ -28,7 +27,7 @@ def try_out(script: Script) -> list[Requests]:
     worlds = script.worlds
     trials = [(number, worlds.hand(number)) for number in worlds.for_trial()]
     trials += [(0, hand) for hand in worlds.hands[:_MOST_HANDS] if hand != worlds.hand(0)]
-    return [_try_world(script, number, hand, is_whole=False) for number, hand in trials]
+    return [_Trial(script, number, hand, is_whole=False).requests() for number, hand in trials]
 
 
 def try_every_row(script: Script) -> None:
@@ -38,32 +37,29 @@ def try_every_row(script: Script) -> None:
     is_dealt_later = script.protocol.timestamp.beacon_after is not None
     for number in range(worlds.count if worlds.source else 1):
         for hand in worlds.hands[:_MOST_HANDS] if is_dealt_later else [worlds.hand(number)]:
-            _try_world(script, number, hand, is_whole=True)
-
-
-def _try_world(script: Script, number: int, hand: Json, is_whole: bool) -> Requests:
-    worlds = script.worlds
-    try:
-        return _Trial(Scene.pretending(script, number, hand).without_luck(), is_whole).requests()
-    except InputError as error:
-        if not worlds.source:
-            raise
-        empty = [name for name, value in worlds.row(number).items() if value == ""]
-        hint = f", where `{empty[0]}` is empty" if empty else ""
-        raise InputError(f"{error} (in row {number + 1} of {worlds.source}{hint})") from None
+            _Trial(script, number, hand, is_whole=True).requests()
 
 
 class _Trial(Visit):
-    """It never waits for anything, so it needs no event loop."""
+    """One world on made-up answers. It never waits for anything, so it needs no event loop."""
 
-    def __init__(self, scene: Scene, is_whole: bool) -> None:
-        super().__init__(scene, scene.script.protocol.subjects[0], _no_call)
+    def __init__(self, script: Script, number: int, hand: Json, is_whole: bool) -> None:
+        scene = Scene.pretending(script, number, hand).without_luck()
+        super().__init__(scene, script.protocol.subjects[0].id, self._make_up)
         self._is_whole = is_whole
         self._asked: Requests = {}
 
     def requests(self) -> Requests:
-        with suppress(StopIteration):
-            self._play_all().send(None)
+        worlds, number = self.scene.script.worlds, self.scene.world
+        try:
+            with suppress(StopIteration):
+                self._play_all().send(None)
+        except InputError as error:
+            if not worlds.source:
+                raise
+            empty = [name for name, value in worlds.row(number).items() if value == ""]
+            hint = f", where `{empty[0]}` is empty" if empty else ""
+            raise InputError(f"{error} (in row {number + 1} of {worlds.source}{hint})") from None
         return self._asked
 
     async def _play_all(self) -> None:
@@ -75,29 +71,19 @@ class _Trial(Visit):
     def rounds_of(self, stage: DeclaredStage) -> int:
         return super().rounds_of(stage) if self._is_whole else min(super().rounds_of(stage), _FIRST_ROUNDS)
 
-    async def answers_to(
-        self, call: Call, keys: Sequence[Key], requests: Sequence[Request]
-    ) -> tuple[Sequence[Reply], Readings]:
+    async def _make_up(self, call: Call, keys: Sequence[Key]) -> tuple[Sequence[Reply], Readings]:
         place = call.stage.place(call.variables)
-        self._asked.setdefault((call.stage.name, place), []).extend(requests)
-        made_up = [(answer, typical(answer, options)) for answer, options in call.answers]
+        self._asked.setdefault((call.stage.name, place), []).extend(call.requests)
         # Each cell's text is its own, so that a prompt which quotes it counts as another prompt.
-        marked = [(a, f"{v} {place}" if a.is_free_text else v) for a, v in made_up]
-        if call.step.ask_again:
-            call.step.ask_again(call.variables)
-        for answer, _ in marked:
-            if answer.if_missing:
-                answer.if_missing(call.variables)
-        return [call.reply_with(marked)], {answer.name: Reading(value) for answer, value in marked}
+        values = {one: f"{one.typical} {place}" if one.is_free_text else one.typical for one in call.answers}
+        for template in filter(None, [call.step.ask_again, *(answer.if_missing for answer in call.answers)]):
+            template(call.variables)
+        return [call.reply_with(values)], {answer.name: Reading(value) for answer, value in values.items()}
 
     def value_of(self, use: Use, earlier: Episode) -> Any:
         """Made-up answers can give a measure a zero, or no value, that real ones seldom would."""
         value = super().value_of(use, earlier)
         return value or 1 if use.answer in use.stage.measures.keys() - use.stage.answers.keys() else value
-
-
-async def _no_call(key: Key, request: Request) -> Reply:
-    raise NotImplementedError
 
 
 def empty_cells(script: Script) -> Iterator[str]:
@@ -115,8 +101,9 @@ def _refuse_gaps_for_judges(script: Script) -> None:
     for stage in (stage for stage in script.stages if stage.by):
         for column, rows in _empty_rows(script, (t for step in stage.steps for _, t in step.messages)):
             raise InputError(
-                f"{script.worlds.source}: `{column}` is empty in row {rows}, so `{stage.name}` would get a "
-                f'prompt with a gap. Fill the cell, or write `world.{column} or ""` if that is meant.'
+                f"`{column}` is empty in row {rows}, so `{stage.name}` would get a prompt with a gap.",
+                str(script.worlds.source),
+                f'Fill the cell, or write `world.{column} or ""` if that is meant.',
             )
 
 
@@ -134,7 +121,7 @@ def _empty_rows(script: Script, templates: Iterable[Template]) -> Iterator[tuple
 def idle_factors(script: Script, trials: list[Requests]) -> Iterator[str]:
     """A warning for each factor, or pair of its levels, that no prompt tells apart."""
     uses = [use for stage in script.stages for use in stage.uses]
-    picking = {name for use in uses for pick in (use.when, *use.at.values()) if pick for name in pick.uses}
+    picking = {name for use in uses for pick in use.picks for name in pick.uses}
     shown = {name for stage in script.stages for step in stage.steps for name in step.shown}
     for name, levels in script.factors.items():
         if any(name in _acting_later(stage) for stage in script.stages):

@@ -1,15 +1,16 @@
-"""Compile a design's templates and expressions, and refuse any name in them that points nowhere."""
+"""Read a design's keys: compile its templates and expressions, and refuse any name that points nowhere."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from jinja2 import StrictUndefined, nodes
 
-from luckproof.designs.language import Language
+from luckproof.designs.reading.readings import Parser
 from luckproof.designs.worlds import Factors, Worlds
-from luckproof.errors import InputError, KeyPath
+from luckproof.errors import InputError, KeyPath, Place
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Json
 from luckproof.protocol.materials import Materials
@@ -25,96 +26,163 @@ _KEPT_NAMES = (
 )
 
 
+@dataclass(frozen=True)
+class Language:
+    """One version of what a template, an expression and a stage mean, which decides a record's requests."""
+
+    template: type[Template] = Template
+    expression: type[Expression] = Expression
+    as_typed: bool = False
+    """A number among a factor's levels, and a quoted cell of a CSV, reach a prompt as they were typed."""
+    has_lists: bool = False
+    """An answer may be a list. The parser that goes with version 1 reads none."""
+    has_units: bool = False
+    """An answer may declare its unit. The parsers that go with earlier versions ignore units."""
+    minds_empty_cells: bool = False
+    """What is computed from an empty cell is missing. Before, the cell was the empty text."""
+    goes_on_without_a_call: bool = False
+    """`if_missing` carries a conversation past a reply that calls no tool."""
+    freezes_code: bool = False
+    """The modules of the study folder that a function imports are frozen."""
+    later_tables: tuple[str, ...] = ()
+    """Tables of results that came with this version, so that no stage may take their names."""
+
+
 def is_a_name(text: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(text))
 
 
 def require_free_name(name: str, taken: Collection[str], where: str) -> None:
     if not is_a_name(name):
-        raise InputError(
-            f"`{name}` cannot be a name. Use up to 40 ASCII letters, digits and `_`, and start "
-            "with a letter.",
-            where,
-        )
+        way_out = "Use up to 40 ASCII letters, digits and `_`, and start with a letter."
+        raise InputError(f"`{name}` cannot be a name.", where, way_out)
     if name in taken or name in _KEPT_NAMES.split():
-        raise InputError(f"the name `{name}` is taken. Choose another.", where)
+        raise InputError(f"the name `{name}` is taken.", where, "Choose another.")
 
 
+@dataclass
 class Wording:
-    def __init__(
-        self, protocol: Protocol, materials: Materials, factors: Factors, worlds: Worlds, language: Language
-    ) -> None:
-        self.where, self.factors, self.worlds = protocol.document.where, factors, worlds
-        self.materials, self._document, self.language = materials, protocol.document, language
+    """What a design's templates can refer to, and all of them that have been compiled."""
+
+    protocol: Protocol
+    materials: Materials
+    factors: Factors
+    worlds: Worlds
+    language: Language
+    parser: Parser
+
+    def __post_init__(self) -> None:
+        self.keys = Entry(self, self.protocol.keys)
         self.compiled: list[Template] = []
-        """Every template and expression of the design."""
         self.texts: dict[str, Template] = {}
         """Named templates that any stage, and any later one of them, can insert."""
-        used = [name for stage in protocol.keys["stages"] for name in stage["uses"]]
-        later = [name for stage in protocol.keys["stages"] for name in _variables_of_a_loop(stage)]
-        for name, given in protocol.keys["texts"].items():
-            require_free_name(name, [*factors, *used], self.where("texts", name))
-            self.texts[name] = self.template(given, ("texts", name), [*used, *later])
+        used = [name for stage in self.keys.get("stages") for name in stage["uses"]]
+        later = [name for stage in self.keys.get("stages") for name in _variables_of_a_loop(stage)]
+        for name, text in self.keys["texts"].items():
+            require_free_name(name, [*self.factors, *used], text.where)
+            self.texts[name] = text.template([*used, *later])
 
-    def as_typed(self, value: Any, *path: str | int) -> Any:
-        return self._document.as_typed(value, *path) if self.language.as_typed else value
-
-    def template(self, given: str | Json, path: KeyPath, offered: Iterable[str]) -> Template:
-        name = self.where(*path)
-        if isinstance(given, dict):
-            name, given = given["file"], self.materials.text(given["file"], name)
-        template = self.language.template.of(given, name, ["world", *self.factors, *self.texts, *offered])
-        self._check_names(template, {})
-        self.compiled.append(template)
-        return template
-
-    def expression(
-        self,
-        given: Any,
-        path: KeyPath,
-        offered: Iterable[str],
-        options: Factors | None = None,
-        is_a_measure: bool = False,
-    ) -> Expression:
-        """`options` holds the allowed values of further variables, as `factors` does for the factors."""
-        expression = self.language.expression.of(level(given), self.where(*path), offered)
-        if self.language.minds_empty_cells and (is_a_measure or _compares_with_the_world(expression)):
-            expression = OnFilledCells.of(expression.text, expression.name, offered)
-        self._check_names(expression, options or {})
-        self.compiled.append(expression)
-        return expression
-
-    def variables_of(self, templates: Iterable[Template]) -> dict[str, Template]:
+    def variables_of(self, templates: Iterable[Template | None]) -> dict[str, Template]:
         """Each variable that they use, also through named texts, with a template that uses it."""
         found: dict[str, Template] = {}
-        waiting = list(templates)
+        waiting = list(filter(None, templates))
         while waiting:
             template = waiting.pop()
             for name in template.uses - found.keys():
                 found[name] = template
-                waiting += [self.texts[name]] if name in self.texts else []
+                if name in self.texts:
+                    waiting.append(self.texts[name])
         return found
 
-    def _check_names(self, template: Template, options: Factors) -> None:
-        columns = [column.name for column in self.worlds.columns]
-        for node in template.tree.find_all((nodes.Getattr, nodes.Getitem)):
-            column = world_column(node)
+    def add(self, template: Template, options: Factors) -> None:
+        """Checks the columns and levels that it names. `options` are the levels of further variables."""
+        for column, node in columns_in(template):
             if column in self.worlds.unclear:
                 raise self.worlds.unclear[column]
-            if column is not None and column not in columns:
-                where = template.place(node.lineno)
-                raise InputError(
-                    f"the worlds have no column `{column}`. {did_you_mean(column, columns)}", where
-                )
-        known: Mapping[str, Sequence[Any]] = {**self.factors, **options}
-        for node, (variable, other) in comparisons(template):
-            if isinstance(variable, nodes.Name) and variable.name in known.keys() & template.uses:
+            self.worlds.require_column(column, template.place(node.lineno))
+        known = {**self.factors, **options}
+        for node, name, other in comparisons(template):
+            if name in known and name in template.uses:
                 # A misspelt level is simply never equal, which would silently void a manipulation.
                 for value in _constants(other):
-                    if value not in known[variable.name]:
-                        hint = _hint(value, known[variable.name])
+                    if value not in known[name]:
                         where = template.place(node.lineno)
-                        raise InputError(f"`{variable.name}` is never {value!r}. {hint}", where)
+                        raise InputError(f"`{name}` is never {value!r}.", where, _hint(value, known[name]))
+        self.compiled.append(template)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value of the protocol that knows its place. `entry[key]` and a list's items are entries again.
+
+    `offered` always holds the variables that a template may use there.
+    """
+
+    wording: Wording
+    value: Any
+    """None where the key is absent."""
+    path: KeyPath = ()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.value
+
+    def __getitem__(self, key: str) -> "Entry":
+        return Entry(self.wording, self.value.get(key), (*self.path, key))
+
+    def __iter__(self) -> Iterator["Entry"]:
+        for number, item in enumerate(self.value or ()):
+            yield Entry(self.wording, item, (*self.path, number))
+
+    def items(self) -> list[tuple[str, "Entry"]]:
+        return [(key, self[key]) for key in self.value or ()]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The plain value of a key."""
+        return self.value.get(key, default)
+
+    @property
+    def where(self) -> Place:
+        return self.wording.protocol.document.where(*self.path)
+
+    @property
+    def as_typed(self) -> Any:
+        if not self.wording.language.as_typed:
+            return self.value
+        return self.wording.protocol.document.as_typed(self.value, *self.path)
+
+    def error(self, cause: str, way_out: str = "") -> InputError:
+        return InputError(cause, self.where, way_out)
+
+    def take_name(self, name: str, taken: list[str]) -> None:
+        require_free_name(name, taken, self.where)
+        taken.append(name)
+
+    def template(self, offered: Iterable[str]) -> Template:
+        wording = self.wording
+        if isinstance(self.value, dict):
+            name, text = self.value["file"], wording.materials.text(self.value["file"], self.where)
+        else:
+            name, text = self.where, level(self.as_typed)
+        template = wording.language.template.of(
+            text, name, ["world", *wording.factors, *wording.texts, *offered]
+        )
+        wording.add(template, {})
+        return template
+
+    def expression(self, offered: Iterable[str], options: Factors | None = None) -> Expression:
+        """Only a measure gives `options`: the values that its answers and draws can have."""
+        language = self.wording.language
+        expression = language.expression.of(level(self.value), self.where, offered)
+        if language.minds_empty_cells and (options is not None or _compares_with_the_world(expression)):
+            expression = OnFilledCells.of(expression.text, expression.name, offered)
+        self.wording.add(expression, options or {})
+        return expression
+
+    def optional_expression(self, offered: Iterable[str]) -> Expression | None:
+        return None if self.value is None else self.expression(offered)
+
+    def expressions(self, offered: Iterable[str]) -> dict[str, Expression]:
+        return {name: entry.expression(offered) for name, entry in self.items()}
 
 
 def _variables_of_a_loop(stage: Json) -> list[str]:
@@ -132,16 +200,22 @@ def world_column(node: nodes.Node) -> str | None:
     return str(node.arg.value) if isinstance(node.arg, nodes.Const) else None
 
 
-def comparisons(template: Template) -> list[tuple[nodes.Compare, tuple[nodes.Expr, nodes.Expr]]]:
-    """Each test of equality, both ways round, and each test of being in a written list."""
-    found = []
+def columns_in(template: Template) -> list[tuple[str, nodes.Node]]:
+    """Each column of the worlds that it names, with the node that does so."""
+    lookups = template.tree.find_all((nodes.Getattr, nodes.Getitem))
+    return [(column, node) for node in lookups if (column := world_column(node)) is not None]
+
+
+def comparisons(template: Template) -> Iterator[tuple[nodes.Compare, str, nodes.Expr]]:
+    """Each test of whether a variable equals something or is in a written list: its name, and that thing."""
     for node in template.tree.find_all(nodes.Compare):
         left, operator, right = node.expr, node.ops[0].op, node.ops[0].expr
-        if operator in ("eq", "ne"):
-            found += [(node, (left, right)), (node, (right, left))]
-        elif operator in ("in", "notin") and isinstance(right, nodes.List | nodes.Tuple):
-            found.append((node, (left, right)))
-    return found
+        is_equality = operator in ("eq", "ne")
+        is_in_a_list = operator in ("in", "notin") and isinstance(right, nodes.List | nodes.Tuple)
+        if isinstance(left, nodes.Name) and (is_equality or is_in_a_list):
+            yield node, left.name, right
+        if isinstance(right, nodes.Name) and is_equality:
+            yield node, right.name, left
 
 
 def _constants(node: nodes.Expr) -> list[Any]:
@@ -158,31 +232,32 @@ def _hint(value: Any, allowed: Sequence[Any]) -> str:
 class Filling:
     """A value whose texts are templates, at any depth. One that is a whole `{{ }}` keeps its type."""
 
-    def __init__(self, given: Any, path: KeyPath, wording: Wording, offered: Iterable[str]) -> None:
-        self.given, self.templates = given, list[Template]()
-        self._wording, self._offered = wording, list(offered)
-        self._compiled = self._compile(given, path)
+    def __init__(self, entry: Entry, offered: Sequence[str]) -> None:
+        self.given, self.templates = entry.value, list[Template]()
+        self._compiled = self._compile(entry, offered)
 
     def __call__(self, variables: Json) -> Any:
-        return _filled(self._compiled, variables)
+        return filled(self._compiled, variables)
 
-    def _compile(self, given: Any, path: KeyPath) -> Any:
+    def _compile(self, entry: Entry, offered: Sequence[str]) -> Any:
+        given = entry.value
         if isinstance(given, dict):
-            return {key: self._compile(value, (*path, key)) for key, value in given.items()}
+            return {key: self._compile(value, offered) for key, value in entry.items()}
         if isinstance(given, list):
-            return [self._compile(value, (*path, number)) for number, value in enumerate(given)]
+            return [self._compile(item, offered) for item in entry]
         if not (isinstance(given, str) and ("{{" in given or "{%" in given)):
             return given
-        compile_as = self._wording.expression if _ONE_EXPRESSION.fullmatch(given) else self._wording.template
-        self.templates.append(compile_as(given, path, self._offered))
+        compile_as = entry.expression if _ONE_EXPRESSION.fullmatch(given) else entry.template
+        self.templates.append(compile_as(offered))
         return self.templates[-1]
 
 
-def _filled(compiled: Any, variables: Json) -> Any:
+def filled(compiled: Any, variables: Json) -> Any:
+    """With each template in it, at any depth, replaced by what it gives."""
     if isinstance(compiled, dict):
-        return {key: _filled(value, variables) for key, value in compiled.items()}
+        return {key: filled(value, variables) for key, value in compiled.items()}
     if isinstance(compiled, list):
-        return [_filled(value, variables) for value in compiled]
+        return [filled(value, variables) for value in compiled]
     return listed(compiled(variables)) if isinstance(compiled, Template) else compiled
 
 
@@ -226,9 +301,8 @@ def is_empty(cell: Any) -> bool:
 
 def needed_columns(template: Template) -> set[str]:
     """Those that it names, and does not test for being empty."""
-    named = map(world_column, template.tree.find_all((nodes.Getattr, nodes.Getitem)))
     tested = set(map(world_column, _tested_for_emptiness(template.tree)))
-    return {column for column in named if column and column not in tested}
+    return {column for column, _ in columns_in(template) if column not in tested}
 
 
 def _compares_with_the_world(expression: Expression) -> bool:

@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from luckproof.designs.language import Language
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Column, Json
@@ -17,7 +16,7 @@ from luckproof.protocol.csv_rows import Unclear
 from luckproof.protocol.draws import Draws
 from luckproof.protocol.materials import Materials, checked_path
 from luckproof.protocol.protocols import FORMAT, Protocol
-from luckproof.protocol.validation import TEXT, did_you_mean, list_of, mapping
+from luckproof.protocol.validation import TEXT, list_of, mapping, require_known
 from luckproof.protocol.world_rows import read_frozen_whole, read_rows
 
 DEFAULTS: Json = {
@@ -52,10 +51,8 @@ class TwoTools:
     """The generator behind `generate: two-tools`. Called with a world's number, it gives that row."""
 
     ingredients: Json
-    better_rate: list[float]
-    worse_rate: list[float]
-    least_gap: float
-    runs: list[int]
+    keys: Json
+    """The protocol's `worlds`, with the defaults."""
     draws: Draws
     where: str
 
@@ -88,29 +85,25 @@ class TwoTools:
             if first[0] != second[0] and first[-1] != second[-1] and alike <= _MOST_ALIKE:
                 return [first.capitalize(), second.capitalize()]
         raise InputError(
-            "the ingredients' `name_parts` give only names that look alike. Add parts.", self.where
+            "the ingredients' `name_parts` give only names that look alike.", self.where, "Add parts."
         )
 
     def _logs(self, number: int) -> list[tuple[int, int]]:
         """Each tool's successes and runs. The rates in the log are what must lie within the ranges."""
-        ranges = self.better_rate, self.worse_rate
+        ranges = self.keys["better_rate"], self.keys["worse_rate"]
+        numbers_of_runs = range(min(self.keys["runs"]), max(self.keys["runs"]) + 1)
         for attempt in range(_TRIES):
             logs = []
             for tool, (least, most) in enumerate(ranges):
-                runs = self.draws.choice(
-                    range(min(self.runs), max(self.runs) + 1), "runs", number, attempt, tool
-                )
+                runs = self.draws.choice(numbers_of_runs, "runs", number, attempt, tool)
                 rate = least + (most - least) * self.draws.uniform("rate", number, attempt, tool)
                 logs.append((round(rate * runs), runs))
             rates = [successes / runs for successes, runs in logs]
             within = all(min(ends) <= rate <= max(ends) for rate, ends in zip(rates, ranges, strict=True))
-            if within and rates[0] > rates[1] and rates[0] - rates[1] >= self.least_gap:
+            if within and rates[0] > rates[1] and rates[0] - rates[1] >= self.keys["least_gap"]:
                 return logs
-        raise InputError(
-            "hardly any two logs fit `better_rate`, `worse_rate`, `least_gap` and `runs`. "
-            "Widen the ranges, or lower the gap.",
-            self.where,
-        )
+        cause = "hardly any two logs fit `better_rate`, `worse_rate`, `least_gap` and `runs`."
+        raise InputError(cause, self.where, "Widen the ranges, or lower the gap.")
 
 
 def _tool(name: str, log: tuple[int, int]) -> Json:
@@ -126,67 +119,63 @@ class Worlds:
         materials: Materials,
         draws: Draws,
         factors: Factors,
-        language: Language,
+        as_typed: bool,
         freezes_whole: bool = False,
     ) -> None:
-        keys, where = protocol.keys["worlds"], protocol.document.where
+        keys, where = protocol.keys["worlds"], partial(protocol.document.where, "worlds")
         self._draws = draws
         self.unclear: Unclear = {}
         self.source: str | None = keys.get("from")
         if ("generate" in keys) == bool(self.source):
-            raise InputError("give either `from: worlds/FILE.csv` or `generate: two-tools`.", where("worlds"))
+            raise InputError("give either `from: worlds/FILE.csv` or `generate: two-tools`.", where())
         self.row: Callable[[int], Json]
         if self.source:
             if stray := min(keys.keys() & DEFAULTS.keys() - {"count"}, default=None):
-                raise InputError("goes only with `generate`. Remove it.", where("worlds", stray))
-            named_by = where("worlds", "from")
+                raise InputError("goes only with `generate`.", where(stray), "Remove it.")
+            named_by = where("from")
             path = checked_path(self.source, named_by)
             # A table that is given in memory, as an audit's is, was made for the study.
             if freezes_whole or materials.is_given(path):
-                rows = read_frozen_whole(materials, path, named_by, keys["as_text"], language.as_typed)
+                rows = read_frozen_whole(materials, path, named_by, keys["as_text"], as_typed)
             else:
                 rows = read_rows(materials, path, named_by, keys["as_text"], self.unclear)
             if keys.get("count", 0) > len(rows) and (rows_taken(protocol) or 0) > len(rows):
-                raise InputError(f"{self.source} has only {len(rows):,} rows.", where("worlds", "count"))
+                raise InputError(f"{self.source} has only {len(rows):,} rows.", where("count"))
             if protocol.is_piloted and not freezes_whole:  # Generator 1 gave a pilot the first rows.
                 rows = _spread_first(rows[: keys.get("count")], protocol.pilot_worlds, draws)
             self._typical = rows[: keys.get("count")]
             self.count, self.row = len(self._typical), rows.__getitem__
         else:
             self.settings = keys = DEFAULTS | keys
-            ingredients = materials.yaml(keys["ingredients"], where("worlds", "ingredients"), INGREDIENTS)
-            ranges = {name: keys[name] for name in ("better_rate", "worse_rate", "least_gap", "runs")}
-            generate = TwoTools(ingredients, draws=draws, where=where("worlds"), **ranges)
+            ingredients = materials.yaml(keys["ingredients"], where("ingredients"), INGREDIENTS)
+            generate = TwoTools(ingredients, keys, draws, where())
             self.count, self.row = keys["count"], lru_cache(1024)(generate)
             self._typical = [self.row(0)]
         protocol.require_enough_worlds(self.count)
-        if unknown := next((name for name in keys["deal"] if name not in factors), None):
-            raise InputError(
-                f"`{unknown}` is no factor. {did_you_mean(unknown, factors)}", where("worlds", "deal")
-            )
+        for name in keys["deal"]:
+            require_known(name, factors, f"`{name}` is no factor.", where("deal"))
         self.dealt: Factors = {name: factors[name] for name in keys["deal"]}
         if (hands := math.prod(map(len, self.dealt.values()))) > self.count:
             raise InputError(
-                f"{hands:,} combinations cannot be dealt to {self.count:,} worlds.", where("worlds", "deal")
+                f"{hands:,} combinations cannot be dealt to {self.count:,} worlds.", where("deal")
             )
         self.hands = combinations(self.dealt)
         self.columns = [
-            column_of(name, [row[name] for row in self._typical], f"The world's `{name}`.")
-            for name in self.row(0)
+            column_of(name, self.values_of(name), f"The world's `{name}`.") for name in self.row(0)
         ]
         if taken := min({"world", *self.dealt} & self.row(0).keys(), default=None):
-            raise InputError(
-                f"`{taken}` is a column of the worlds, and also names the world's number "
-                "or a dealt factor. Rename one.",
-                where("worlds"),
+            cause = (
+                f"`{taken}` is a column of the worlds, and also names the world's number or a dealt factor."
             )
+            raise InputError(cause, where(), "Rename one.")
         self.cluster: str | None = keys.get("cluster")
-        for key, name in (("cluster", self.cluster), *(("keep", name) for name in keys.get("keep", ()))):
-            if name and name not in self.row(0):
-                raise InputError(
-                    f"the worlds have no column `{name}`. {did_you_mean(name, self.row(0))}",
-                    where("worlds", key),
-                )
+        if self.cluster:
+            self.require_column(self.cluster, where("cluster"))
+        for name in keys.get("keep", ()):
+            self.require_column(name, where("keep"))
+
+    def require_column(self, name: str, where: str) -> None:
+        require_known(name, self.row(0), f"the worlds have no column `{name}`.", where)
 
     def hand(self, number: int) -> Json:
         """The dealt factors' levels. Each run of worlds gets every combination once, in a seeded order."""
@@ -209,10 +198,8 @@ class Worlds:
         return next((value for value in values if level(value) == at), at)
 
     def table_columns(self) -> list[Column]:
-        dealt = [
-            column_of(name, levels, "A factor dealt out between worlds.")
-            for name, levels in self.dealt.items()
-        ]
+        meaning = "A factor dealt out between worlds."
+        dealt = [column_of(name, levels, meaning) for name, levels in self.dealt.items()]
         return [Column("world", "integer", "The world's number, from 0."), *self.columns, *dealt]
 
     def table_rows(self) -> list[Json]:
@@ -251,9 +238,8 @@ def column_of(name: str, values: Iterable[Any], description: str) -> Column:
     if filled and all(isinstance(value, bool) for value in filled):
         return Column(name, "boolean", description)
     if filled and all(is_number(value) and abs(value) < _LARGEST_INTEGER for value in filled):
-        return Column(
-            name, "integer" if all(isinstance(value, int) for value in filled) else "number", description
-        )
+        are_whole = all(isinstance(value, int) for value in filled)
+        return Column(name, "integer" if are_whole else "number", description)
     return Column(name, "string", description)
 
 

@@ -145,11 +145,9 @@ def refuse_folders(protocol: Protocol) -> None:
             if endpoint.kind == "local"
             else "Serve the model under a name (vLLM: --served-model-name), and write that"
         )
-        raise InputError(
-            f"this is a full path, and a registration gets published. "
-            f"{way_out}. If the path may be public, add `--config publish_private=true`.",
-            protocol.where(endpoint, "model"),
-        )
+        way_out += ". If the path may be public, add `--config publish_private=true`."
+        cause = "this is a full path, and a registration gets published."
+        raise InputError(cause, protocol.where(endpoint, "model"), way_out)
 
 
 def variable_for(address: str) -> str:

@@ -23,11 +23,11 @@ PLACES = {
     name: f"__luckproof_{name}__" for name in ("base_url", "origin", "api_key", "model", "tools_url", "home")
 }
 """Stand in a request for what only a running session knows, so that a replay makes the same request."""
-_PLACE = re.compile("|".join(f"__luckproof_({name})__" for name in PLACES))
+_PLACE = re.compile(f"__luckproof_({'|'.join(PLACES)})__")
 
 
 def filled_in(text: str, places: Mapping[str, str]) -> str:
-    return _PLACE.sub(lambda found: places[found[found.lastindex or 0]], text)
+    return _PLACE.sub(lambda found: places[found[1]], text)
 
 
 def is_code_path(path: str) -> bool:
@@ -67,9 +67,8 @@ def paths_on_disk(root: Path, path: str, with_hidden: bool, named_by: str) -> It
         for name in names:
             inside = Path(folder, name).relative_to(root).as_posix()
             if Path(folder, name).is_symlink() or not is_code_path(inside):
-                raise InputError(
-                    f"{inside!r} is a link, or has an odd name.", named_by, "Put a plain file there."
-                )
+                cause = f"{inside!r} is a link, or has an odd name."
+                raise InputError(cause, named_by, "Put a plain file there.")
             if name in files:
                 yield inside
 

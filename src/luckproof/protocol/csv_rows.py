@@ -10,7 +10,7 @@ from itertools import islice
 
 from luckproof.errors import InputError, Place
 from luckproof.protocol.protocols import MAX_WORLDS
-from luckproof.protocol.validation import did_you_mean
+from luckproof.protocol.validation import require_known
 
 MAX_COLUMNS = 200
 TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
@@ -19,10 +19,8 @@ _NUMBER_WITH_MARKS = re.compile(r"-?[0-9]{1,3}([,.'’ \u00a0\u202f][0-9]{3})+([
 DOT_OR_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _DELIMITERS = ",;\t"
 _NO_DELIMITER = "\0"
-_TITLE = (
-    "this line has one cell and the next has more, so it looks like a title. The first line must hold the "
-    "columns' names: delete what stands above them."
-)
+_TITLE = "this line has one cell and the next has more, so it looks like a title."
+_NAMES_FIRST = "The first line must hold the columns' names: delete what stands above them."
 
 Line = tuple[int, list[str]]
 Unclear = dict[str, InputError]
@@ -32,10 +30,12 @@ Unclear = dict[str, InputError]
 def check_size(rows: int, path: str) -> None:
     if rows < 2:
         raise InputError(
-            f"{path}: it has {rows} row(s) of data. Each row is a world, and it takes two or more."
+            f"it has {rows} row(s) of data. Each row is a world, and it takes two or more.", path
         )
     if rows > MAX_WORLDS:
-        raise InputError(f"{path}: it has more rows than the limit of {MAX_WORLDS:,}. Keep a sample of them.")
+        raise InputError(
+            f"it has more rows than the limit of {MAX_WORLDS:,}.", path, "Keep a sample of them."
+        )
 
 
 def typed_csv(
@@ -55,11 +55,9 @@ def typed_csv(
     (header_line, header), *lines = _lines(text, path, delimiter, as_typed) or [(1, [])]
     header = [name.strip() for name in header]
     check_size(len(lines), path)
-    check_header(header, lines, f"{path}:{header_line}")
-    if unknown := min(set(as_text) - set(header), default=None):
-        raise InputError(
-            f"{path}: `as_text` names `{unknown}`, which is no column. {did_you_mean(unknown, header)}"
-        )
+    check_header(header, lines, Place(path, header_line))
+    for name in sorted(as_text):
+        require_known(name, header, f"`as_text` names `{name}`, which is no column.", path)
     columns = {name: position for position, name in enumerate(header) if name}
     for name, position in columns.items():
         cells = [(number, row[position]) for number, row in lines]
@@ -68,13 +66,11 @@ def typed_csv(
                 raise error
             unclear[name], as_text = error, [*as_text, name]
     _refuse_units_and_totals(lines, [at for name, at in columns.items() if name not in as_text], path)
-    objects = (
-        ", ".join(
-            f"{json.dumps(name)}: {_literal(cells[at], name in as_text)}" for name, at in columns.items()
-        )
-        for _, cells in lines
-    )
-    return "".join(f"{{{fields}}}\n" for fields in objects)
+    objects = []
+    for _, row in lines:
+        fields = (f"{json.dumps(name)}: {_literal(row[at], name in as_text)}" for name, at in columns.items())
+        objects.append("{" + ", ".join(fields) + "}\n")
+    return "".join(objects)
 
 
 def delimiter_of(first_line: str) -> str:
@@ -87,15 +83,11 @@ def _outside_quotes(text: str) -> str:
 
 def _refuse_a_title(text: str, path: str) -> None:
     """Under a lone name, a comma before a space is prose. A bare one in every line divides cells."""
-    lines = [
-        (number, line) for number, line in enumerate(_outside_quotes(text).split("\n"), 1) if line.strip()
-    ]
-    if lines[1:] and any(
-        all(re.search(f"{mark}(?! )", line) for _, line in lines[1:]) for mark in _DELIMITERS
-    ):
-        raise InputError(
-            f"{path}:{lines[0][0]}: {_TITLE} If the file has one column, put quotes around each cell."
-        )
+    lines = [(n, line) for n, line in enumerate(_outside_quotes(text).split("\n"), 1) if line.strip()]
+    for mark in _DELIMITERS:
+        if len(lines) > 1 and all(re.search(f"{mark}(?! )", line) for _, line in lines[1:]):
+            way_out = f"{_NAMES_FIRST} If the file has one column, put quotes around each cell."
+            raise InputError(_TITLE, Place(path, lines[0][0]), way_out)
 
 
 def _lines(text: str, path: str, delimiter: str, as_typed: bool) -> list[Line]:
@@ -116,29 +108,30 @@ def csv_lines(file: Iterable[str], name: str, delimiter: str) -> Iterator[Line]:
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(
-            f"not valid CSV ({error}).", Place(name, line), "Check the quotes from this line on."
-        ) from None
+        way_out = "Check the quotes from this line on."
+        raise InputError(f"not valid CSV ({error}).", Place(name, line), way_out) from None
 
 
 def check_header(header: list[str], lines: list[Line], where: str) -> None:
+    """Also fills up each line that lacks only cells without a name."""
     path, names = where.rpartition(":")[0], [name for name in header if name]
     if len(header) > MAX_COLUMNS:
         raise InputError(f"it has more columns than the limit of {MAX_COLUMNS}.", where)
     if len(names) == 1 and sum(map(bool, lines[0][1])) > 1:
-        raise InputError(f"{_TITLE}", where)
+        raise InputError(_TITLE, where, _NAMES_FIRST)
     if twice := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f"the column `{twice}` is there twice. Rename or delete one.", where)
+        raise InputError(f"the column `{twice}` is there twice.", where, "Rename or delete one.")
     for number, cells in lines:
         if unnamed := [n for n, cell in enumerate(cells) if cell and (n >= len(header) or not header[n])]:
             raise InputError(
-                f"{path}:{number}: cell {unnamed[0] + 1} has no column name above it. Name that column, or "
-                "delete what stands above the names. If a text or a decimal comma was split here, put "
-                "quotes around the text, or write 1.5 for 1,5."
+                f"cell {unnamed[0] + 1} has no column name above it.",
+                Place(path, number),
+                "Name that column, or delete what stands above the names. If a text or a decimal comma was "
+                "split here, put quotes around the text, or write 1.5 for 1,5.",
             )
         if any(header[len(cells) :]):
             raise InputError(
-                f"{path}:{number}: it has fewer cells than there are columns. Fill or delete it."
+                "it has fewer cells than there are columns.", Place(path, number), "Fill or delete it."
             )
         cells += [""] * (len(header) - len(cells))
 
@@ -169,24 +162,17 @@ def _unclear_numbers(
 def _refuse_units_and_totals(lines: list[Line], columns: list[int], path: str) -> None:
     """Such a row would silently become a world."""
     (first_line, first), *rest = lines
-    numeric = [
-        at for at in columns if len(rest) > 1 and all(NUMBER.fullmatch(cells[at]) for _, cells in rest)
-    ]
+    numeric = [at for at in columns if len(rest) > 1 and all(NUMBER.fullmatch(row[at]) for _, row in rest)]
     words = [first[at] for at in numeric if first[at] and not NUMBER.fullmatch(first[at])]
     # A world may have `None` for a number. But it is not in brackets, and the world's other cells are filled.
     is_bare = len(set(first)) > 1 and sum(map(bool, first)) == len(words)
     if words and (is_bare or all(re.fullmatch(r"\(.*\)|\[.*\]", word) for word in words)):
-        raise InputError(
-            f"{path}:{first_line}: it has text where all later rows have numbers, like a row of units. "
-            "Delete it, or list those columns under `as_text`."
-        )
-    last_line, last = lines[-1]
-    if any(map(TOTAL.fullmatch, last)) and not any(
-        TOTAL.fullmatch(c) for _, cells in lines[:-1] for c in cells
-    ):
-        raise InputError(
-            f"{path}:{last_line}: it looks like a row of totals. Delete it, or if it is a world, move it up."
-        )
+        cause = "it has text where all later rows have numbers, like a row of units."
+        raise InputError(cause, Place(path, first_line), "Delete it, or list those columns under `as_text`.")
+    totals = [number for number, row in lines if any(map(TOTAL.fullmatch, row))]
+    if totals == [lines[-1][0]]:
+        way_out = "Delete it, or if it is a world, move it up."
+        raise InputError("it looks like a row of totals.", Place(path, totals[0]), way_out)
 
 
 def _literal(cell: str, as_text: bool) -> str:

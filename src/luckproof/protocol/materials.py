@@ -32,6 +32,7 @@ EXTENDS = "extends"
 FOLDERS = ("protocol", "worlds", "analysis")
 BUILT = "worlds/built"
 EXCERPT = ".used.jsonl"
+_CREATE_IT = "Create it, or correct the name."
 
 
 def whole_protocol(path: str, text: str, read: Callable[[str, str], str]) -> tuple[str, Document]:
@@ -52,12 +53,9 @@ def whole_protocol(path: str, text: str, read: Callable[[str, str], str]) -> tup
     lines_kept = "\n" * text.count("\n", start, end)
     note = f"# The keys after this protocol's own are those of {name}."
     head = text[:start] + note + lines_kept + text[end:]
-    whole = head.rstrip("\n") + "\n\n" + "".join(_lines(base_text, *base_blocks[key]) for key in inherited)
+    blocks = [head, *(base_text[slice(*base_blocks[key])] for key in inherited)]
+    whole = "".join(block.rstrip("\n") + "\n\n" for block in blocks)
     return whole, replace(parse_yaml(whole, path), written_in={(key,): base.part(key) for key in inherited})
-
-
-def _lines(text: str, start: int, end: int) -> str:
-    return text[start:end].rstrip("\n") + "\n\n"
 
 
 def is_material_path(path: str) -> bool:
@@ -113,9 +111,7 @@ class Materials:
         if self._root is not None:
             names |= set(islice(paths_on_disk(self._root, path, with_hidden, named_by), MOST_FILES + 1))
         if not names:
-            raise InputError(
-                f"{path} is missing, or holds no file.", named_by, "Create it, or correct the name."
-            )
+            raise InputError(f"{path} is missing, or holds no file.", named_by, _CREATE_IT)
         if len(names) > MOST_FILES:
             way_out = "Name only your own code, and install what it depends on."
             raise InputError(f"{path} holds over {MOST_FILES:,} files.", named_by, way_out)
@@ -123,9 +119,9 @@ class Materials:
         try:
             return {name: self._use(name, named_by) for name in sorted(names)}
         except NotTextError as error:
-            raise InputError(
-                f"{error} If it is no text, move it out of {path}: only text is frozen."
-            ) from None
+            (problem,) = error.problems
+            way_out = f"{problem.way_out} If it is no text, move it out of {path}: only text is frozen."
+            raise InputError(problem.cause, problem.place, way_out) from None
 
     def module(self, folder: str, name: str, named_by: str) -> bool:
         """Takes a Python module and those that it imports, where they lie in that folder, if it does."""
@@ -190,8 +186,8 @@ class Materials:
         if self._root is not None and self.exists(path):
             return read_text(self._root / path, path)
         beside = [file.name for file in (self._root / path).parent.glob("*.*")] if self._root else []
-        hint = did_you_mean(PurePosixPath(path).name, beside) if beside else "Create it, or correct the name."
-        raise InputError(f"the file {path} is missing. {hint}", named_by)
+        hint = did_you_mean(PurePosixPath(path).name, beside) if beside else _CREATE_IT
+        raise InputError(f"the file {path} is missing.", named_by, hint)
 
 
 class TemplateFolder:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from luckproof.errors import InputError, Place
@@ -251,7 +252,9 @@ class Protocol:
             if endpoint.id == endpoint_id:
                 return endpoint
         known = ", ".join(endpoint.id for endpoint in self.endpoints)
-        raise InputError(f"{self.document.name} has no endpoint `{endpoint_id}`. It has: {known}.")
+        raise InputError(
+            f"{self.document.name} has no endpoint `{endpoint_id}`.", way_out=f"It has: {known}."
+        )
 
     @property
     def subjects(self) -> list[Endpoint]:
@@ -265,9 +268,8 @@ class Protocol:
     def require_enough_worlds(self, count: int) -> None:
         for endpoint in self.endpoints:
             if (endpoint.worlds or 0) > count:
-                raise InputError(
-                    f"the study has only {count} worlds. Lower it.", self.where(endpoint, "worlds")
-                )
+                where = self.where(endpoint, "worlds")
+                raise InputError(f"the study has only {count} worlds.", where, "Lower it.")
 
 
 def endpoint_id(model: str, taken: Sequence[str]) -> str:
@@ -279,7 +281,7 @@ def endpoint_id(model: str, taken: Sequence[str]) -> str:
 
 def protocol_path(name: str) -> str:
     if not re.match(NAME_PATTERN, name):
-        raise InputError(f"`{name}` cannot name a protocol: {NAME['fix']}. Leave out the folder.")
+        raise InputError(f"`{name}` cannot name a protocol: {NAME['fix']}.", way_out="Leave out the folder.")
     return f"protocol/{name}.yaml"
 
 
@@ -301,18 +303,21 @@ def study_in(document: Document) -> str:
 def refuse_retired(document: Document) -> None:
     if (study := study_in(document)) not in RETIRED:
         return
-    what = f"{document.where('study')}: the study `{study}` is retired"
+    where: str = document.where("study")
+    what = f"the study `{study}` is retired"
     if "study" not in document.data:
+        where = ""
         what = (
             f"{document.name} has no `stages` and names no `study`, which means the retired study `{study}`"
         )
     raise InputError(
         f"{what}. Its parser can take a quoted lesson for the model's own choice, so nothing new starts from "
-        "it. What was frozen still finishes and verifies. To ask the same question, make a new study folder, "
-        "and give this copy your `endpoints`:\n"
+        "it. What was frozen still finishes and verifies.",
+        where,
+        "To ask the same question, make a new study folder, and give this copy your `endpoints`:\n"
         "  luckproof init DIR\n"
         "  cd DIR\n"
-        f"  luckproof new NAME --from {RETIRED[study]}"
+        f"  luckproof new NAME --from {RETIRED[study]}",
     )
 
 
@@ -344,38 +349,34 @@ def load_protocol(materials: Materials, name: str, study_keys: Mapping[str, Json
     _check_panel(protocol)
     if protocol.timestamp.beacon_after and protocol.timestamp.require != "bitcoin":
         where = document.where("timestamp", "beacon_after")
-        raise InputError("a beacon needs `require: bitcoin`. Set that, or remove `beacon_after`.", where)
+        raise InputError("a beacon needs `require: bitcoin`.", where, "Set that, or remove `beacon_after`.")
     return protocol
 
 
 def _refuse_another_studys_keys(document: Document, study: str, study_keys: Mapping[str, Json]) -> None:
     for key in sorted(document.data.keys() - study_keys[study].keys()):
         if owners := [other for other, keys in study_keys.items() if key in keys]:
-            raise InputError(
-                f"unknown key for `study: {study}`. Remove it, or set `study: {owners[0]}`, which has it.",
-                document.where(key),
-            )
+            way_out = f"Remove it, or set `study: {owners[0]}`, which has it."
+            raise InputError(f"unknown key for `study: {study}`.", document.where(key), way_out)
 
 
 def _check_panel(protocol: Protocol) -> None:
     if not protocol.subjects:
-        raise InputError("all of them only judge. Add one to study.", protocol.document.where("endpoints"))
+        raise InputError("all of them only judge.", protocol.document.where("endpoints"), "Add one to study.")
     seen = set()
     for position, endpoint in enumerate(protocol.endpoints):
-        # Ids name files, and some file systems ignore case.
-        folded = endpoint.id.lower()
+        where = partial(protocol.document.where, "endpoints", position)
+        folded = endpoint.id.lower()  # Ids name files, and some file systems ignore case.
         if folded in seen or folded == POOLED:
-            where = protocol.document.where("endpoints", position, "id")
             cause = "is a duplicate id" if folded in seen else "is kept for the pooled results"
-            raise InputError(f"`{endpoint.id}` {cause}. Choose another.", where)
+            raise InputError(f"`{endpoint.id}` {cause}.", where("id"), "Choose another.")
         seen.add(folded)
         if endpoint.api_base and endpoint.api_base_env:
-            raise InputError("give this or `api_base_env`, not both.", protocol.where(endpoint, "api_base"))
+            raise InputError("give this or `api_base_env`, not both.", where("api_base"))
         if endpoint.restrict_answer and endpoint.kind == "hosted":
-            where = protocol.where(endpoint, "restrict_answer")
-            raise InputError("only a local/ model can be restricted. Remove the key.", where)
+            raise InputError(
+                "only a local/ model can be restricted.", where("restrict_answer"), "Remove the key."
+            )
         for key in ("api_base", "api_base_env", "api_key_env"):
             if getattr(endpoint, key) and endpoint.kind != "hosted":
-                raise InputError(
-                    f"a {endpoint.kind} model has none. Remove it.", protocol.where(endpoint, key)
-                )
+                raise InputError(f"a {endpoint.kind} model has none.", where(key), "Remove it.")

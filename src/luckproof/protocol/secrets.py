@@ -43,14 +43,10 @@ def refuse_secrets(text: str, name: str, is_code: bool = False) -> None:
     shapes = KEY_SHAPES, _WRITTEN_OUT_VALUE if is_code else _ANY_VALUE
     found += [match.start() for shape in shapes if (match := shape.search(text))]
     if found:
-        line = text.count("\n", 0, min(found)) + 1
-        way_out = (
-            "Remove it. A program needs no key for its model: the gateway gives it one."
-            if is_code
-            else "Remove it, put it in an environment variable, and name that variable under `api_key_env`."
-        )
+        place = Place(name, text.count("\n", 0, min(found)) + 1)
+        way_out = "Remove it, put it in an environment variable, and name that variable under `api_key_env`."
+        if is_code:
+            way_out = "Remove it. A program needs no key for its model: the gateway gives it one."
         raise InputError(
-            "this looks like an API key or password, and this file gets published.",
-            Place(name, line),
-            way_out,
+            "this looks like an API key or password, and this file gets published.", place, way_out
         )

@@ -26,6 +26,7 @@ from luckproof.protocol.yaml_text import Document, parse_yaml
 
 CONFIG_FILE = "workflow/config.yaml"
 UNLIMITED = "unlimited"
+_HOW_TO_BUDGET = f"give dollars as a plain number, such as 20, or the word {UNLIMITED}"
 
 _CALENDARS = [
     "https://a.pool.opentimestamps.org",
@@ -65,7 +66,7 @@ SCHEMA = mapping(
                 "minimum": 0,
                 "pattern": rf"^{UNLIMITED}\Z",
                 "default": None,
-                "fix": f"give dollars as a plain number, such as 20, or the word {UNLIMITED}",
+                "fix": _HOW_TO_BUDGET,
             },
             "The most that one run may spend, in dollars, or `unlimited`. Without it, $5. It stays with the "
             "run until it is changed. A pilot is its own run.",
@@ -182,14 +183,16 @@ def load_settings(root: Path | None, overrides: Mapping[str, Any] | None = None)
     for key in ("calendars", "explorers"):
         data[key] = _words(os.environ.get(f"LUCKPROOF_{key.upper()}", data[key]))
         if not all(url.startswith(("http://", "https://", "rpc+http")) for url in data[key]):
-            raise InputError(f"{key} (or LUCKPROOF_{key.upper()}): each must be a URL that starts with http.")
+            raise InputError(
+                "each must be a URL that starts with http.", f"{key} (or LUCKPROOF_{key.upper()})"
+            )
     data["budget_usd"] = _dollars(data["budget_usd"])
     return Settings(**data, budget_usd_in_file=_dollars(in_file), given=overrides or {})
 
 
 def _dollars(budget: float | str | None) -> float | None:
     if isinstance(budget, float) and math.isnan(budget):
-        raise InputError(f"budget_usd: give dollars as a plain number, such as 20, or the word {UNLIMITED}.")
+        raise InputError(f"{_HOW_TO_BUDGET}.", "budget_usd")
     return math.inf if isinstance(budget, str) else budget
 
 

@@ -1,16 +1,24 @@
-"""Prompt templates and expressions, run in Jinja's sandbox. Values are inserted, never evaluated."""
+"""Prompt templates and expressions, run in Jinja's sandbox. Values are inserted, never evaluated.
 
+`verify` runs a stranger's templates, so they get no Python and no hang. Every value that a template computes
+is charged by its size. What can cost more than the sizes of its operands is charged beforehand, or refused.
+"""
+
+import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Self
 
-from jinja2 import TemplateSyntaxError, Undefined, meta, nodes
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes, pass_context
 from jinja2.environment import TemplateExpression
+from jinja2.exceptions import SecurityError
 from jinja2.parser import Parser
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from luckproof.errors import InputError, Place
-from luckproof.protocol.template_sandbox import METER, SANDBOX, Meter, add_meters
 from luckproof.protocol.validation import did_you_mean
 
 MAX_PROMPT_CHARACTERS = 4 * 2**20
@@ -31,8 +39,7 @@ class _RangeAsFilter(NodeTransformer):
         is_plain = node.args and not (node.kwargs or node.dyn_args or node.dyn_kwargs)
         if node.node != nodes.Name("range", "load") or not is_plain:
             return node
-        first, *others = node.args
-        return nodes.Filter(first, "range", others, [], None, None, lineno=node.lineno, environment=SANDBOX)
+        return _filtered(node.args[0], "range", *node.args[1:])
 
 
 class Template:
@@ -41,7 +48,7 @@ class Template:
     def __init__(self, text: str, name: str, offered: Iterable[str]) -> None:
         self.name, self.text = name, text
         if len(text) > MAX_TEMPLATE_CHARACTERS:
-            raise InputError(f"{name}: longer than the limit of {MAX_TEMPLATE_CHARACTERS:,} characters.")
+            raise InputError(f"longer than the limit of {MAX_TEMPLATE_CHARACTERS:,} characters.", name)
         try:
             self.tree = _RangeAsFilter().visit(self._parse(text))
             self._check_constructs(self.tree)
@@ -53,11 +60,10 @@ class Template:
         except TemplateSyntaxError as error:
             raise InputError(f"not a valid template: {error.message}", self.place(error.lineno)) from None
         except (RecursionError, SyntaxError):
-            raise InputError(f"{name}: the template is nested too deeply. Simplify it.") from None
+            raise InputError("the template is nested too deeply.", name, "Simplify it.") from None
         if unknown := min(self.uses - set(offered), default=None):
-            raise InputError(
-                f"unknown variable `{unknown}`. {did_you_mean(unknown, offered)}", self.place_of(unknown)
-            )
+            hint = did_you_mean(unknown, offered)
+            raise InputError(f"unknown variable `{unknown}`.", self.place_of(unknown), hint)
 
     @classmethod
     def of(cls, text: str, name: str, offered: Iterable[str]) -> Self:
@@ -70,15 +76,14 @@ class Template:
         try:
             return self._run({name: values[name] for name in self.uses if name in values} | {METER: Meter()})
         except Exception as error:  # A template can raise anything that its operators can.
-            raise InputError(f"{self.name}: cannot be filled in: {error}") from error
+            raise InputError(f"cannot be filled in: {error}", self.name) from error
 
     def place(self, line: int) -> str:
         return self.name if isinstance(self.name, Place) else Place(self.name, line)
 
     def place_of(self, variable: str) -> str:
-        return self.place(
-            next(node.lineno for node in self.tree.find_all(nodes.Name) if node.name == variable)
-        )
+        lines = (node.lineno for node in self.tree.find_all(nodes.Name) if node.name == variable)
+        return self.place(next(lines))
 
     def _parse(self, text: str) -> nodes.Template:
         return SANDBOX.parse(text)
@@ -95,8 +100,8 @@ class Template:
         loops += isinstance(node, nodes.For)
         if isinstance(node, _FORBIDDEN + _ASSIGNMENTS) or loops > _MAX_LOOP_DEPTH:
             raise InputError(
-                f"a prompt may use variables, filters (`x|abs`), "
-                f"`if`, and `for` up to {_MAX_LOOP_DEPTH} deep; not calls, `set`, macros or other files.",
+                f"a prompt may use variables, filters (`x|abs`), `if`, and `for` up to {_MAX_LOOP_DEPTH} "
+                "deep; not calls, `set`, macros or other files.",
                 self.place(getattr(node, "lineno", 1)),
             )
         for child in node.iter_child_nodes():
@@ -170,5 +175,181 @@ def _remembered(kind: type, text: str, name: str, offered: frozenset[str]) -> An
 def compile_template(text: str, name: str, offered: Iterable[str], required: Iterable[str] = ()) -> Render:
     template = Template.of(text, name, offered)
     if unused := min(set(required) - template.uses, default=None):
-        raise InputError(f"{name}: the variable `{unused}` is never used. Add {{{{ {unused} }}}}.")
+        raise InputError(f"the variable `{unused}` is never used.", name, f"Add {{{{ {unused} }}}}.")
     return lambda **values: template(values)
+
+
+# The sandbox: our own filters, and the bound on work.
+
+MAX_RANGE = 10_000
+
+
+def _log(value: float) -> float:
+    if value <= 0:
+        raise ArithmeticError("only a positive number has a logarithm")
+    return math.log(value)
+
+
+def _position(items: Iterable[Any], item: Any) -> int:
+    """From 1, as a rank is."""
+    items = list(items)
+    if item not in items:
+        raise ArithmeticError(f"{item!r:.60} is not in the list")
+    return items.index(item) + 1
+
+
+def _mode(items: Iterable[Any], tied: Any = None) -> Any:
+    """The most frequent item. A tie goes to no item, or else their order would decide a vote."""
+    counts = Counter(items).most_common(2)
+    if counts and (len(counts) == 1 or counts[0][1] > counts[1][1]):
+        return counts[0][0]
+    if tied is None:
+        raise ArithmeticError('no item is the most frequent. Give a tie a value, as in `mode("tie")`')
+    return tied
+
+
+def _shares(logprobs: Iterable[float]) -> list[float]:
+    """Probabilities that sum to 1. The highest is taken off first, since a long text's own would be 0."""
+    logprobs = list(logprobs)
+    highest = max(logprobs)
+    weights = [math.exp(logprob - highest) for logprob in logprobs]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def _range(*ends: int) -> list[int]:
+    if len(numbers := range(*ends)) > MAX_RANGE:
+        raise ValueError(f"`range` gives at most {MAX_RANGE:,} numbers")
+    return list(numbers)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "log": _log,
+    "exp": math.exp,
+    "words": lambda text: len(str(text).split()),
+    "position": _position,
+    "mode": _mode,
+    "shares": _shares,
+    "range": _range,
+}
+
+
+MAX_WORK = 40_000_000
+"""In characters. Handling one value counts as `_STEP` of them."""
+METER = "work meter"
+"""The variable under which each rendering gets its `Meter`. No template can spell it."""
+_STEP = 100
+_MAX_FACTOR = 10**9
+_MAX_DIGITS = 100
+# Left out: filters that draw at random, or that can build a huge value from a short template.
+_WHOLE_FILTERS = "abs capitalize count d default first float int last length lower round string upper"
+_ITEMWISE_FILTERS = "join list map max min reject rejectattr reverse select selectattr sort sum title trim"
+_PLAIN = ImmutableSandboxedEnvironment()
+_PLAIN.filters |= FILTERS
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.work = 0
+
+    def charge(self, work: int) -> None:
+        self.work += work
+        if self.work > MAX_WORK:
+            raise SecurityError("it takes too much work. Shorten its loops and joins")
+
+    def measure(self, value: Any) -> int:
+        """Charges for the value and all that it holds, and returns their length."""
+        if isinstance(value, str):
+            self.charge(_STEP + len(value))
+            return len(value)
+        self.charge(_STEP)
+        if isinstance(value, list | tuple | dict):
+            return sum(map(self.measure, value.items() if isinstance(value, dict) else value)) + 1
+        return 1
+
+
+@pass_context
+def _metered(context: Context, value: Any, steps: int = 0) -> Any:
+    meter = context.parent[METER]
+    meter.work += steps * _STEP
+    meter.measure(value)
+    return value
+
+
+def _bounded(name: str) -> Callable[..., Any]:
+    @pass_context
+    def run(context: Context, value: Any, *args: Any, **named: Any) -> Any:
+        meter, extra = context.parent[METER], [*args, *named.values()]
+        if name in _ITEMWISE_FILTERS.split():
+            value = list(value) if isinstance(value, Iterator) else value
+            # An argument, such as a separator, is used once for each item. A text's items are its letters.
+            each = _STEP + meter.measure(extra) if name != "trim" or extra else 0
+            meter.charge(len(value) * each if hasattr(value, "__len__") else 0)
+        if name == "round" and any(isinstance(x, int) and abs(x) > _MAX_DIGITS for x in extra):
+            raise SecurityError(f"`round` takes at most {_MAX_DIGITS} digits")
+        if name == "sum" and any(isinstance(x, list | tuple) for x in extra):
+            raise SecurityError("`sum` adds numbers only")
+        return _metered(context, _PLAIN.call_filter(name, _metered(context, value), args, named, context))
+
+    return run
+
+
+def _on_numbers(test: Any) -> Callable[..., bool]:
+    """These tests use `%`, which on a text formats it to any width."""
+    return lambda value, *args, **named: test(value + 0, *args, **named)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**", "%"})
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # A column named `items` or `values` is meant, and not the mapping's method.
+        return obj[attribute] if type(obj) is dict and attribute in obj else super().getattr(obj, attribute)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        numbers = isinstance(left, int | float) and isinstance(right, int | float)
+        if operator == "**" or not numbers:
+            raise SecurityError(f"`{operator}` is not allowed on these values")
+        if isinstance(left, int) and isinstance(right, int) and max(abs(left), abs(right)) > _MAX_FACTOR:
+            left = float(left)  # Whole numbers grow without limit, and floats do not.
+        return super().call_binop(context, operator, left, right)
+
+
+SANDBOX = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False)
+SANDBOX.globals.clear()
+SANDBOX.filters = {
+    name: _bounded(name) for name in (*_WHOLE_FILTERS.split(), *_ITEMWISE_FILTERS.split(), *FILTERS)
+}
+SANDBOX.filters[METER] = _metered
+SANDBOX.tests |= {name: _on_numbers(SANDBOX.tests[name]) for name in ("odd", "even", "divisibleby")}
+
+
+def add_meters(node: nodes.Node) -> None:
+    """Rewrites a parsed template so that its values, and each turn of its loops, are charged."""
+    # These only look a name up or pack it, and their result is charged.
+    passes_on = isinstance(node, nodes.Getattr | nodes.List | nodes.Tuple | nodes.Pair)
+
+    def metered(child: Any) -> Any:
+        if not isinstance(child, nodes.Node):
+            return child
+        add_meters(child)
+        is_free = passes_on and isinstance(child, nodes.Name | nodes.Const)
+        if is_free or isinstance(child, nodes.Slice) or not isinstance(child, nodes.Expr):
+            return child
+        return _filtered(child, METER)
+
+    turn = sum(1 for _ in node.find_all(nodes.Stmt)) + 1 if isinstance(node, nodes.For) else 0
+    for field, value in node.iter_fields(exclude=("target", "filter")):
+        setattr(node, field, list(map(metered, value)) if isinstance(value, list) else metered(value))
+    if isinstance(node, nodes.For):
+        node.body.insert(
+            0, nodes.ExprStmt(_filtered(nodes.Const(0), METER, nodes.Const(turn)), lineno=node.lineno)
+        )
+    if isinstance(node, nodes.FilterBlock):
+        add_meters(node.filter)
+
+
+def _filtered(value: nodes.Expr, name: str, *arguments: nodes.Expr) -> nodes.Filter:
+    return nodes.Filter(
+        value, name, list(arguments), [], None, None, lineno=value.lineno, environment=SANDBOX
+    )

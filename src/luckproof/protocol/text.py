@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from luckproof.errors import InputError
+from luckproof.errors import InputError, Place
 
 MAX_FILE_BYTES = 32 * 2**20
 
@@ -19,9 +19,9 @@ def decode(raw: bytes, name: str) -> str:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise NotTextError(f"{name}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise NotTextError("this is not UTF-8 text.", Place(name, line), "Save the file as UTF-8.") from None
     if "\0" in text:
-        raise NotTextError(f"{name}: this is not UTF-8 text (it holds NUL bytes). Save the file as UTF-8.")
+        raise NotTextError("this is not UTF-8 text (it holds NUL bytes).", name, "Save the file as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -30,9 +30,9 @@ def read_text(path: Path, name: str) -> str:
         with path.open("rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{name}: cannot be read ({error.strerror}).") from None
+        raise InputError(f"cannot be read ({error.strerror}).", name) from None
     if len(raw) > MAX_FILE_BYTES:
-        raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB.")
+        raise InputError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MB.", name)
     return decode(raw, name)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -90,6 +90,11 @@ def did_you_mean(word: object, options: Iterable[str]) -> str:
     return f"Known: {', '.join(list(known.values())[:_MOST_LISTED]) or 'none'}{more}."
 
 
+def require_known(word: object, known: Collection[str], cause: str, place: str) -> None:
+    if word not in known:
+        raise InputError(cause, place, did_you_mean(word, known))
+
+
 def validated(document: Document, schema: Json) -> Any:
     """The document's data with defaults filled in."""
     from jsonschema import Draft202012Validator
@@ -148,29 +153,30 @@ def _explain(error: Any, document: Document) -> Iterator[Problem]:
             if key not in error.instance:
                 yield Problem("missing.", document.where(*path, key), "Add it.")
     else:
-        yield Problem(_cause(error), document.where(*path))
+        cause, way_out = _cause_and_way_out(error)
+        yield Problem(cause, document.where(*path), way_out)
 
 
-def _cause(error: Any) -> str:
+def _cause_and_way_out(error: Any) -> tuple[str, str]:
     rule, limit = error.validator, error.validator_value
     found = "this value" if error.schema.get("secret") else f"{error.instance!r:.60}"
     if error.instance is None:
-        return "has no value. Give one, or remove the key."
+        return "has no value.", "Give one, or remove the key."
     if rule == "enum":
-        return f"{found} is not allowed. {did_you_mean(error.instance, map(str, limit))}"
+        return f"{found} is not allowed.", did_you_mean(error.instance, map(str, limit))
     if "fix" in error.schema:
-        return f"{found} is not allowed: {error.schema['fix']}."
+        return f"{found} is not allowed: {error.schema['fix']}.", ""
     if rule == "type":
         kinds = [limit] if isinstance(limit, str) else limit
-        return f"{found} must be {' or '.join(_TYPE_WORDS[kind] for kind in kinds)}."
+        return f"{found} must be {' or '.join(_TYPE_WORDS[kind] for kind in kinds)}.", ""
     return {
-        "minimum": f"{found} is too small. The least is {limit}.",
-        "exclusiveMinimum": f"{found} is too small. It must be above {limit}.",
-        "maximum": f"{found} is over the limit of {limit}.",
-        "minItems": f"needs at least {limit} entries.",
-        "maxItems": f"has more entries than the limit of {limit}.",
-        "maxProperties": f"has more entries than the limit of {limit}.",
-        "minProperties": "is empty. Add an entry.",
-        "minLength": "is empty. Give it some text.",
-        "uniqueItems": "holds the same entry twice. Keep one.",
-    }.get(rule, f"{error.message:.200}.")
+        "minimum": (f"{found} is too small.", f"The least is {limit}."),
+        "exclusiveMinimum": (f"{found} is too small.", f"It must be above {limit}."),
+        "maximum": (f"{found} is over the limit of {limit}.", ""),
+        "minItems": (f"needs at least {limit} entries.", ""),
+        "maxItems": (f"has more entries than the limit of {limit}.", ""),
+        "maxProperties": (f"has more entries than the limit of {limit}.", ""),
+        "minProperties": ("is empty.", "Add an entry."),
+        "minLength": ("is empty.", "Give it some text."),
+        "uniqueItems": ("holds the same entry twice.", "Keep one."),
+    }.get(rule, (f"{error.message:.200}.", ""))

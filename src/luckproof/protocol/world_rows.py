@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from luckproof.errors import InputError
+from luckproof.errors import InputError, Place
 from luckproof.protocol.calls import Json
 from luckproof.protocol.csv_rows import MAX_COLUMNS, Unclear, check_size, typed_csv
 from luckproof.protocol.materials import Materials, excerpt_path, sha256_text
@@ -75,9 +75,8 @@ def _is_csv(path: str) -> bool:
 
 def _require_a_table(path: str, named_by: str) -> None:
     if not (_is_csv(path) or path.lower().endswith((".jsonl", ".ndjson"))):
-        raise InputError(
-            f"{path} must be a .csv or .jsonl file. In a spreadsheet, save as CSV UTF-8.", named_by
-        )
+        way_out = "In a spreadsheet, save as CSV UTF-8."
+        raise InputError(f"{path} must be a .csv or .jsonl file.", named_by, way_out)
 
 
 def _typed_rows(text: str, path: str, as_text: list[str], unclear: Unclear | None) -> list[Json]:
@@ -90,10 +89,10 @@ def _json_rows(text: str, path: str) -> list[Json]:
     """Every row has every column."""
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     check_size(len(lines), path)
-    rows = [_json_row(line, f"{path}:{number}") for number, line in lines]
+    rows = [_json_row(line, Place(path, number)) for number, line in lines]
     blank = {column: "" for row in rows for column in row}
     if len(blank) > MAX_COLUMNS:
-        raise InputError(f"{path}: it has more columns than the limit of {MAX_COLUMNS}.")
+        raise InputError(f"it has more columns than the limit of {MAX_COLUMNS}.", path)
     return [blank | {column: value for column, value in row.items() if value is not None} for row in rows]
 
 
@@ -102,7 +101,7 @@ def _json_row(line: str, where: str) -> Json:
         row = json.loads(line, parse_float=TypedFloat, parse_constant=TypedFloat)
         json.dumps(row, ensure_ascii=False).encode()  # Half a character pair cannot be stored.
     except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON ({error}). Each line must be one whole object.", where) from None
+        raise InputError(f"not valid JSON ({error}).", where, "Each line must be one whole object.") from None
     if not isinstance(row, dict):
         raise InputError('each line must be one object, such as {"river": "Nile", "km": 6650}.', where)
     _check_depth(row, where)

@@ -82,7 +82,7 @@ class Document:
 
 def parse_yaml(text: str, name: str) -> Document:
     if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{name}: longer than the limit of {MAX_CHARACTERS:,} characters.")
+        raise InputError(f"longer than the limit of {MAX_CHARACTERS:,} characters.", name)
     try:
         root = _composed(text)
     except yaml.MarkedYAMLError as error:
@@ -90,9 +90,9 @@ def parse_yaml(text: str, name: str) -> Document:
         fix = "Indent with spaces, and put quotes around text that holds `: ` or `#`."
         if "\u00a0" in text:
             fix = "The file holds no-break spaces, as pasted text often does. Type plain spaces instead."
-        raise InputError(f"{name}:{line}: not valid YAML ({error.problem}). {fix}") from None
+        raise InputError(f"not valid YAML ({error.problem}).", Place(name, line), fix) from None
     except yaml.YAMLError:
-        raise InputError(f"{name}: not valid YAML (it holds a control character). Remove it.") from None
+        raise InputError("not valid YAML (it holds a control character).", name, "Remove it.") from None
     document = Document(name, None, {})
     return Document(name, _value(root, (), document) if root else {}, document.nodes)
 
@@ -101,7 +101,7 @@ def key_blocks(document: Document, text: str) -> dict[str, tuple[int, int]]:
     """Where each top-level key's lines start and end, without the comments above the next key."""
     root = document.nodes[()]
     if any(key.start_mark.column for key, _ in root.value):
-        raise InputError(f"{document.name}: write each top-level key at the start of a line of its own.")
+        raise InputError("write each top-level key at the start of a line of its own.", document.name)
     starts = [key.start_mark.index for key, _ in root.value]
     blocks = {}
     for (key, _), start, end in zip(root.value, starts, [*starts[1:], root.end_mark.index], strict=True):
@@ -122,9 +122,7 @@ def _composed(text: str) -> yaml.Node | None:
 def _value(node: yaml.Node, path: KeyPath, document: Document) -> Any:
     document.nodes[path] = node
     if len(document.nodes) > MAX_VALUES or len(path) > MAX_DEPTH:
-        raise InputError(
-            f"{document.name}: its aliases expand past {MAX_VALUES:,} values or into themselves."
-        )
+        raise InputError(f"its aliases expand past {MAX_VALUES:,} values or into themselves.", document.name)
     if isinstance(node, yaml.ScalarNode):
         return _scalar(node, path, document)
     if isinstance(node, yaml.SequenceNode):
@@ -133,9 +131,9 @@ def _value(node: yaml.Node, path: KeyPath, document: Document) -> Any:
     for key_node, value_node in node.value:
         key, line = key_node.value, key_node.start_mark.line + 1
         if not isinstance(key, str):
-            raise InputError(f"{document.name}:{line}: a key must be plain text. Put quotes around it.")
+            raise InputError("a key must be plain text.", Place(document.name, line), "Put quotes around it.")
         if key in mapping:
-            raise InputError(f"{document.name}:{line}: {key}: duplicate key. Keep one of the two.")
+            raise InputError("duplicate key.", Place(document.name, line, (key,)), "Keep one of the two.")
         mapping[key] = _value(value_node, (*path, key), document)
     merged = mapping.pop("<<", [])
     for base in merged if isinstance(merged, list) else [merged]:
@@ -148,11 +146,11 @@ def _value(node: yaml.Node, path: KeyPath, document: Document) -> Any:
 def _scalar(node: yaml.ScalarNode, path: KeyPath, document: Document) -> Any:
     text: str = node.value
     if re.search("[\ud800-\udfff]", text):
-        raise InputError("holds half a character pair. Type the character itself.", document.where(*path))
+        raise InputError("holds half a character pair.", document.where(*path), "Type the character itself.")
     if node.style:
         return text
     if text[:1] in ("“", "‘", "„") and text[-1] in "”’“" and " " not in text:
-        raise InputError(f'{text} has typographic quotes. Use straight ones (").', document.where(*path))
+        raise InputError(f"{text} has typographic quotes.", document.where(*path), 'Use straight ones (").')
     text = text.strip("\u00a0")
     if text.lower() in ("", "~", "null"):
         return None

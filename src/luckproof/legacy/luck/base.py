@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from luckproof.designs.luck_worlds import CROSSING, INGREDIENTS, World, check_ingredients, generate, world_row
+from luckproof.designs.luck_worlds import CROSSING, INGREDIENTS, World, generate
 from luckproof.designs.study import FIRST_LANGUAGE, FixedTable
 from luckproof.errors import InputError
 from luckproof.legacy.luck import parser_1
 from luckproof.legacy.luck.keys import LuckKeys, columns
 from luckproof.legacy.luck.phrases import PHRASES
 from luckproof.legacy.luck.prompts import STANDARD, Prompts
+from luckproof.legacy.luck.worlds import check_ingredients, world_row
 from luckproof.legacy.parser_2 import luck_parser as parser_2
 from luckproof.legacy.parser_2.parsed import ANSWER_PHRASE, Choice, Lesson, Parser
 from luckproof.protocol.calls import Ask, Json, Key, Reply, Request, user

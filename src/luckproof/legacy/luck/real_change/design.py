@@ -2,7 +2,7 @@
 
 from functools import cached_property, partial
 
-from luckproof.designs.luck_worlds import World, world_row
+from luckproof.designs.luck_worlds import World
 from luckproof.designs.study import FixedTable, Stage, Study, ask_shuffled, load_agents
 from luckproof.errors import InputError
 from luckproof.legacy.luck.base import METHODS, LuckBase
@@ -10,6 +10,7 @@ from luckproof.legacy.luck.extension_agents import PARAMS, PRESETS, stand_in
 from luckproof.legacy.luck.keys import REMEDIES, columns, shared_keys
 from luckproof.legacy.luck.real_change.prompts import ChangePrompts
 from luckproof.legacy.luck.real_change.worlds import BREAKAGES, MAX_TOOLS, ChangingWorld, changing
+from luckproof.legacy.luck.worlds import world_row
 from luckproof.legacy.parser_2.parsed import Choice, Lesson
 from luckproof.protocol.calls import OK, Ask, Column, Json, Key, Reply, Request
 from luckproof.protocol.materials import Materials
