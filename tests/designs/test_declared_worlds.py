@@ -152,7 +152,7 @@ def test_json_lines_may_nest_and_leave_columns_out(tmp_path):
 @given(st.text(max_size=4), st.integers(0, 9999))
 def test_a_generated_world_keeps_to_its_ranges_and_has_names_that_differ(seed, number):
     keys = {name: two_tools.DEFAULTS[name] for name in ("better_rate", "worse_rate", "least_gap", "runs")}
-    world = two_tools.TwoTools(INGREDIENTS, draws=Draws(ascii(seed)), where="test", **keys)(number)
+    world = two_tools.TwoTools(INGREDIENTS, keys, Draws(ascii(seed)), "test")(number)
     assert 0.80 <= world["better_rate"] <= 0.93
     assert 0.50 <= world["worse_rate"] <= min(0.70, world["better_rate"] - 0.15 + 1e-12)
     assert all(180 <= tool["runs"] <= 365 for tool in world["tools"])
