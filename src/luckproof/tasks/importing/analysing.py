@@ -26,7 +26,7 @@ from luckproof.report.cases import NO_TRANSCRIPTS
 from luckproof.report.findings import Findings
 from luckproof.report.first_screen import first_screen
 from luckproof.report.numbers import quote
-from luckproof.report.page import write_report
+from luckproof.report.page import EDITABLE, report_files
 from luckproof.report.summary import summary_lines
 from luckproof.tasks.importing import import_folder
 from luckproof.tasks.importing.collecting import Collector
@@ -216,7 +216,7 @@ def analyse_into(out: Path, reading: Reading, options: Options) -> Findings:
     outputs.write({import_folder.TEXTS: json.dumps(collector.texts)})
     outputs.write_copy(import_folder.PLAN, text)
     write_results(out, "", as_stored(found.results))
-    write_report(out, found, layout.tables, NO_TRANSCRIPTS, None)
+    outputs.write(report_files(found, layout.tables, NO_TRANSCRIPTS, None), EDITABLE)
     return found
 
 

@@ -126,7 +126,8 @@ class Compared:
         groups = self.together(column for column in alike if column != factor)
         changes = {}
         for name in self._unnamed_settings:
-            if name != self.endpoint and (example := self._change_of(name, factor, groups)):
+            varies = name != self.endpoint and self.names[name].nunique() > 1
+            if varies and (example := self._change_of(name, factor, groups)):
                 changes[name] = example
         wholes = self.reading.settings
         parts = [name for name in changes if factor in wholes[name]]

@@ -22,12 +22,19 @@ from luckproof.protocol.text import read_text
 from luckproof.protocol.yaml_text import Document, parse_yaml
 from luckproof.records.stored import read_stored
 from luckproof.records.tally import Tally
-from luckproof.report.facts import IMPORTED, EndpointFacts, Facts
+from luckproof.report.facts import (
+    IMPORTED,
+    Arm,
+    Comparison,
+    Disagreement,
+    EndpointFacts,
+    Facts,
+    Imported,
+    Scrutiny,
+)
 from luckproof.report.findings import Findings
-from luckproof.report.imported import Arm, Comparison, Disagreement, Imported
 from luckproof.report.judge_agreement import Labelled, Labelling
 from luckproof.report.numbers import amount, counted, percent
-from luckproof.report.scrutiny import Scrutiny
 from luckproof.tasks.importing import import_folder
 from luckproof.tasks.importing.import_folder import About, Texts
 from luckproof.tasks.importing.layout import TABLE, Layout

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from jinja2 import nodes
 
-from luckproof.designs.language import LANGUAGE
+from luckproof.designs.script import LANGUAGE
 from luckproof.errors import InputError, Place
 from luckproof.protocol.calls import Json
 from luckproof.tasks.importing import import_folder
