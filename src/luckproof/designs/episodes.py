@@ -8,6 +8,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from luckproof.designs.design_schema import MAX_STATE_CHARACTERS
@@ -19,22 +20,23 @@ from luckproof.designs.steps import ROUND, STATE, Step
 from luckproof.designs.wording import listed
 from luckproof.designs.worlds import stored
 from luckproof.errors import InputError
-from luckproof.protocol.calls import NO_PROMPT, NO_REPLY, NO_STATE, OK, REMINDER, Ask, Json, Key, Reply
+from luckproof.protocol.calls import NO_PROMPT, NO_REPLY, NO_STATE, OK, REMINDER, Ask, Json, Key, Reply, Request
 from luckproof.protocol.templates import Expression
 
-Answering = Callable[[Call, Sequence[Key]], Awaitable[tuple[Sequence[Reply], Readings]]]
-"""From a call and a key for each of its requests, to the replies and what is read from them."""
+Answered = tuple[Sequence[Reply], Readings]
+Answering = Callable[[Call, Sequence[Key], Sequence[Request]], Awaitable[Answered]]
+"""From a call and its requests, each with a key, to the replies and what is read from them."""
 _Place = tuple[str, str, int]
 """A stage, a cell and a sample."""
 _NOTHING_YET = Conversation()
 
 
 def asking(ask: Ask) -> Answering:
-    async def answering(call: Call, keys: Sequence[Key]) -> tuple[Sequence[Reply], Readings]:
+    async def answering(call: Call, keys: Sequence[Key], requests: Sequence[Request]) -> Answered:
         if len(keys) == 1:
-            replies = [await ask(keys[0], call.requests[0])]
+            replies = [await ask(keys[0], requests[0])]
         else:  # At once, so that a local model reads their common prompt only once.
-            replies = await asyncio.gather(*map(ask, keys, call.requests))
+            replies = await asyncio.gather(*map(ask, keys, requests))
         return replies, call.readings(replies)
 
     return answering
@@ -76,7 +78,7 @@ class Visit:
         return "" if measure and measure.is_left_out(earlier.last) else earlier.last.get(use.answer)
 
     async def _begun(self, stage: DeclaredStage, place: str, sample: int) -> "Episode":
-        episode = Episode(self.scene, stage, self.subject, place, sample)
+        begin = partial(Episode, self.scene, stage, self.subject, place, sample)
         used: Json = {}
         conversations: Json = {}
         for source in stage.sources:
@@ -91,8 +93,8 @@ class Visit:
                 conversations[source.name] = found = earlier.conversation
             if found is None:
                 cause = earlier.last["status"] if earlier.last["status"] != OK else "missing"
-                return episode.begin({}, {}, f"{source.name}_{cause}")
-        return episode.begin(used, conversations, "")
+                return begin({}, {}, f"{source.name}_{cause}")
+        return begin(used, conversations, "")
 
 
 @dataclass(slots=True)
@@ -106,52 +108,51 @@ class _Round:
     state: str | None
     """As JSON."""
     stopped: str
-    """Why no further call can be made."""
     readings: Readings = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     """The answers of the steps that were not due."""
     calls: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass
 class Episode:
-    def __init__(self, scene: Scene, stage: DeclaredStage, subject: str, place: str, sample: int) -> None:
-        self._scene, self._stage, self._subject = scene, stage, subject
-        self._place, self._sample = place, sample
-        self._variables = scene.variables | stage.cells[place]
-        self._state: str | None = None
-        self._values_of_state: Json = {}
-        self._skipped: set[str] = set()
-        self._has_ended = False
-        self.conversations: dict[str, Conversation] = {}
-        """The latest of each step, and of each earlier stage, that is continued."""
-        self.stopped = ""
+    scene: Scene
+    stage: DeclaredStage
+    subject: str
+    place: str
+    sample: int
+    used: Json
+    """The answers that it takes from earlier stages."""
+    conversations: dict[str, Conversation]
+    """The latest of each step, and of each earlier stage, that is continued."""
+    stopped: str
+    """Why no further call can be made. At first, the cause if something that it takes is missing."""
+
+    def __post_init__(self) -> None:
         self.rounds: list[Json] = []
         self.last: Json = {}
         """The values of the last round that was due, with the measures at the end."""
         self.failures: dict[Key, InputError] = {}
         """Why a request, a measure or the state could not be computed."""
-
-    def begin(self, used: Json, conversations: dict[str, Conversation], lacking: str) -> "Episode":
-        """With what it takes from earlier stages. `lacking` is the cause, if some of that is missing."""
-        self._variables |= used
-        self.conversations, self.stopped = conversations, lacking
+        self._has_ended = False
+        self._variables = self.scene.variables | self.stage.cells[self.place] | self.used
+        self._before = _Round(0, {}, {}, None, "")
+        """The last round that was played. Before any, it only has the first state."""
         try:
-            self._scene.draw(self._stage, self._sample, self._variables, each_round=False)
-            if self._stage.state and not lacking:
-                first = dict(self._variables)
-                self._state = self._update(first, self._stage.state)
-                self._values_of_state = {name: first[name] for name in self._stage.state}
+            self.scene.draw(self.stage, self.sample, self._variables, each_round=False)
+            if self.stage.state and not self.stopped:
+                self._before.variables |= self._variables
+                self._before.state = self._update(self._before.variables, self.stage.state)
         except InputError as error:
-            self.failures[self._key(1, self._stage.steps[0])] = error
-            self.stopped = lacking or NO_PROMPT
-        return self
+            self.failures[self._key(1, self.stage.steps[0])] = error
+            self.stopped = self.stopped or NO_PROMPT
 
     @property
     def conversation(self) -> Conversation | None:
         """None where it broke off. A single reply can be continued even if no answer was read from it."""
-        found = self.conversations.get(self._stage.steps[-1].name)
+        found = self.conversations.get(self.stage.steps[-1].name)
         if self.stopped:
-            return None if self._stage.rounds else found
+            return None if self.stage.rounds else found
         return found or _NOTHING_YET
 
     async def play(self, answering: Answering, rounds: int) -> None:
@@ -162,22 +163,22 @@ class Episode:
                 self.rounds.append(self._after_the_end(number))
                 continue
             now = self._begun(number)
-            for step in self._stage.steps:
+            for step in self.stage.steps:
                 await self._take(step, now, answering)
             self._end(now)
-        if self._stage.rounds:
+        if self.stage.rounds:
             self._measure_at_the_end()
 
     def _begun(self, number: int) -> _Round:
         stopped = f"earlier_{self.stopped}" if self.stopped and number > 1 else self.stopped
-        variables = self._variables | self._values_of_state
-        now = _Round(number, variables, dict(self.conversations), self._state, stopped)
-        if self._stage.rounds:
+        state = {name: self._before.variables[name] for name in self.stage.state if not stopped}
+        now = _Round(number, self._variables | state, dict(self.conversations), self._before.state, stopped)
+        if self.stage.rounds:
             now.variables[ROUND] = number
             try:
-                self._scene.draw(self._stage, self._sample, now.variables, each_round=True)
+                self.scene.draw(self.stage, self.sample, now.variables, each_round=True)
             except InputError as error:
-                self._fail(now, self._stage.steps[0], error, NO_PROMPT)
+                self._fail(now, self.stage.steps[0], error, NO_PROMPT)
         return now
 
     async def _take(self, step: Step, now: _Round, answering: Answering) -> None:
@@ -190,15 +191,15 @@ class Episode:
             if now.stopped:
                 return
             before = now.conversations.get(step.continues or "", _NOTHING_YET)
-            by = self._scene.script.protocol.endpoint(keys[0].endpoint)
-            call = self._scene.call(self._stage, step, self._place, now.variables, before, by)
+            by = self.scene.script.protocol.endpoint(keys[0].endpoint)
+            call, requests = self.scene.call(self.stage, step, self.place, now.variables, before, by)
         except InputError as error:
             self._fail(now, step, error, NO_PROMPT)
             return
-        replies, readings = await answering(call, keys)
+        replies, readings = await answering(call, keys, requests)
         if step.ask_again and (again := call.reminder(replies[0], readings)):
             call, keys = again, [keys[0]._replace(place=keys[0].place + REMINDER)]
-            replies, readings = await answering(call, keys)
+            replies, readings = await answering(call, keys, call.requests())
         now.calls.update(zip(step.parts, map(str, keys), strict=True))
         now.readings |= readings
         try:
@@ -229,7 +230,7 @@ class Episode:
             # Only what a model said is made up for. A call with no reply may yet get one.
             elif (if_missing := answers[name].if_missing) and reading.status not in NO_REPLY:
                 found[name] = if_missing(variables)
-            elif name in self._stage.needed:
+            elif name in self.stage.needed:
                 cause = cause or reading.status
         variables |= found
         return cause or ("" if found or call.is_usable(replies[0]) else replies[0].status)
@@ -237,7 +238,7 @@ class Episode:
     def _update(self, variables: Json, update: Mapping[str, Expression]) -> str:
         """All new values are computed from the old ones. Returns the state as JSON."""
         variables |= {name: listed(expression(variables)) for name, expression in update.items()}
-        state = {name: variables[name] for name in self._stage.state}
+        state = {name: variables[name] for name in self.stage.state}
         try:
             text = json.dumps(state, ensure_ascii=False, allow_nan=False)
         except (TypeError, ValueError, RecursionError):
@@ -253,7 +254,7 @@ class Episode:
         return text
 
     def _end(self, now: _Round) -> None:
-        stage = self._stage
+        stage = self.stage
         if stage.until and not now.stopped:
             try:
                 self._has_ended = bool(stage.until(now.variables))
@@ -272,20 +273,19 @@ class Episode:
         if stage.parts:
             values |= {f"{part}_call": key for part, key in now.calls.items()}
         if stage.state:
-            values[STATE] = self._state = now.state
-            self._values_of_state = {name: now.variables[name] for name in stage.state if not now.stopped}
+            values[STATE] = now.state
         self.stopped = self.stopped or now.stopped
-        self.conversations, self.last, self._skipped = now.conversations, values, now.skipped
+        self.conversations, self.last, self._before = now.conversations, values, now
         self.rounds.append(values)
 
     def _after_the_end(self, number: int) -> Json:
-        applies = {measure.applies: False for measure in self._stage.measures.values() if measure.applies}
+        applies = {measure.applies: False for measure in self.stage.measures.values() if measure.applies}
         return self._variables | applies | {ROUND: number, "status": OK}
 
     def _measure_at_the_end(self) -> None:
         """Such a measure stands in the last row, wherever the loop ended."""
-        measures, errors = [m for m in self._stage.measures.values() if m.at_end], list[InputError]()
-        results = measured(measures, self.last, errors, self._skipped, is_played=not self.stopped)
+        measures, errors = [m for m in self.stage.measures.values() if m.at_end], list[InputError]()
+        results = measured(measures, self.last, errors, self._before.skipped, is_played=not self.stopped)
         for values in self.rounds:
             values.update({measure.applies: False for measure in measures if measure.applies})
         row = self.rounds[-1]
@@ -294,7 +294,7 @@ class Episode:
         row |= results
         self.last = self.last | results
         if errors:
-            self.failures.setdefault(self._key(len(self.rounds), self._stage.steps[0]), errors[0])
+            self.failures.setdefault(self._key(len(self.rounds), self.stage.steps[0]), errors[0])
 
     def _fail(self, now: _Round, step: Step, error: InputError, cause: str) -> None:
         if not now.stopped:
@@ -304,9 +304,9 @@ class Episode:
     def _stop(self, now: _Round, cause: str) -> None:
         """The state is unknown from here on."""
         now.stopped, now.state = cause, None
-        for name in self._stage.state:
+        for name in self.stage.state:
             now.variables.pop(name, None)
 
     def _key(self, number: int, step: Step, part: str = "") -> Key:
-        where = self._subject, self._scene.world, self._place, self._sample
-        return self._stage.key(*where, number, step, part or step.parts[0])
+        where = self.subject, self.scene.world, self.place, self.sample
+        return self.stage.key(*where, number, step, part or step.parts[0])

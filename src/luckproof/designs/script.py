@@ -14,7 +14,7 @@ from luckproof.designs.worlds import Factors, Worlds
 from luckproof.errors import InputError
 from luckproof.legacy.parser_2.declared import PARSER_2
 from luckproof.protocol.assumed import level
-from luckproof.protocol.calls import Json
+from luckproof.protocol.calls import Json, Request
 from luckproof.protocol.draws import Draws
 from luckproof.protocol.materials import Materials
 from luckproof.protocol.method_versions import Method, Versions
@@ -89,7 +89,7 @@ class Scene:
         self.script, self.world, self.variables = script, world, script.variables_in(world)
         self._draws, self._drawn_for = script.draws, world
         self._texts: dict[tuple[Any, ...], str] = {}
-        self._calls: dict[tuple[Any, ...], Call] = {}
+        self._calls: dict[tuple[Any, ...], tuple[Call, list[Request]]] = {}
 
     @classmethod
     def pretending(cls, script: Script, world: int, values: Json) -> "Scene":
@@ -119,15 +119,17 @@ class Scene:
         variables: Json,
         before: Conversation,
         by: Endpoint,
-    ) -> Call:
+    ) -> tuple[Call, list[Request]]:
         """Samples and endpoints that are asked the same share one, which is made once."""
         manner = by.restrict_answer, by.keep_cut_off or step.use_cut_off
         if stage.rounds or stage.state or step.continues or step is not stage.steps[0]:
-            return Call(stage, step, _with_texts(step, variables, {}), before, *manner)
+            call = Call(stage, step, _with_texts(step, variables, {}), before, *manner)
+            return call, call.requests()
         varying = [variables[name] for name in (*(use.name for use in stage.uses), *stage.draws)]
         key = stage.name, place, repr(varying), manner
         if key not in self._calls:
-            self._calls[key] = Call(stage, step, _with_texts(step, variables, self._texts), before, *manner)
+            call = Call(stage, step, _with_texts(step, variables, self._texts), before, *manner)
+            self._calls[key] = call, call.requests()
         return self._calls[key]
 
 

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -82,11 +83,6 @@ class Call:
 
     def __post_init__(self) -> None:
         self._read: dict[str, Readings] = {}
-        self.requests = [self._to_write()] if self.step.writes else []
-        """One for each of the step's `parts`."""
-        for answer in self.step.scores:
-            text = answer.text_to_score(self.variables)
-            self.requests.append(Request(self.conversation.messages, continuation=text, origin=self))
 
     @cached_property
     def tools(self) -> tuple[Json, ...]:
@@ -114,6 +110,14 @@ class Call:
             raise InputError(cause, self.step.messages[-1][1].name)
         return conversation
 
+    def requests(self) -> list[Request]:
+        """One for each part. They refer to the call, which keeps none, lest they form a cycle."""
+        requests = [self._to_write()] if self.step.writes else []
+        for answer in self.step.scores:
+            text = answer.text_to_score(self.variables)
+            requests.append(Request(self.conversation.messages, continuation=text, origin=self))
+        return requests
+
     def readings(self, replies: Sequence[Reply]) -> Readings:
         """From the reply to each request."""
         written = self._read_from(replies[0]) if self.step.writes else {}
@@ -139,10 +143,11 @@ class Call:
             return None
         step = copy.copy(self.step)
         step.messages, step.ask_again = [("user", self.step.ask_again)], None
-        try:
-            return replace(self, step=step, before=self.answered(reply), first=self)
-        except InputError:  # It cannot be filled in, so it is not sent, and the first reply stands.
-            return None
+        again = replace(self, step=step, before=self.answered(reply), first=self)
+        with suppress(InputError):  # One that cannot be filled in is not sent, and the first reply stands.
+            if again.conversation.messages:
+                return again
+        return None
 
     def answered(self, reply: Reply) -> Conversation:
         """What a later call goes on from. Providers refuse an empty turn, so an empty reply leaves none."""

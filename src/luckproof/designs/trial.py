@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from luckproof.designs.episodes import Episode, Visit
+from luckproof.designs.episodes import Answered, Episode, Visit
 from luckproof.designs.reading.readings import Reading
 from luckproof.designs.script import Scene, Script
 from luckproof.designs.stages import DeclaredStage, Use
@@ -71,9 +71,9 @@ class _Trial(Visit):
     def rounds_of(self, stage: DeclaredStage) -> int:
         return super().rounds_of(stage) if self._is_whole else min(super().rounds_of(stage), _FIRST_ROUNDS)
 
-    async def _make_up(self, call: Call, keys: Sequence[Key]) -> tuple[Sequence[Reply], Readings]:
+    async def _make_up(self, call: Call, keys: Sequence[Key], requests: Sequence[Request]) -> Answered:
         place = call.stage.place(call.variables)
-        self._asked.setdefault((call.stage.name, place), []).extend(call.requests)
+        self._asked.setdefault((call.stage.name, place), []).extend(requests)
         # Each cell's text is its own, so that a prompt which quotes it counts as another prompt.
         values = {one: f"{one.typical} {place}" if one.is_free_text else one.typical for one in call.answers}
         for template in filter(None, [call.step.ask_again, *(answer.if_missing for answer in call.answers)]):
