@@ -20,7 +20,18 @@ from luckproof.designs.steps import ROUND, STATE, Step
 from luckproof.designs.wording import listed
 from luckproof.designs.worlds import stored
 from luckproof.errors import InputError
-from luckproof.protocol.calls import NO_PROMPT, NO_REPLY, NO_STATE, OK, REMINDER, Ask, Json, Key, Reply, Request
+from luckproof.protocol.calls import (
+    NO_PROMPT,
+    NO_REPLY,
+    NO_STATE,
+    OK,
+    REMINDER,
+    Ask,
+    Json,
+    Key,
+    Reply,
+    Request,
+)
 from luckproof.protocol.templates import Expression
 
 Answered = tuple[Sequence[Reply], Readings]

@@ -9,11 +9,11 @@ from luckproof.designs.episodes import Answered, Episode, Visit
 from luckproof.designs.reading.readings import Reading
 from luckproof.designs.script import Scene, Script
 from luckproof.designs.stages import DeclaredStage, Use
-from luckproof.designs.step_calls import Call, Readings
+from luckproof.designs.step_calls import Call
 from luckproof.designs.wording import OnFilledCells, is_empty, needed_columns
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
-from luckproof.protocol.calls import Json, Key, Reply, Request
+from luckproof.protocol.calls import Json, Key, Request
 from luckproof.protocol.templates import Template
 
 Requests = dict[tuple[str, str], list[Request]]

@@ -1,1 +1,0 @@
-from luckproof.designs.script import LANGUAGE as LANGUAGE
