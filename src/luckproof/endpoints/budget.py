@@ -35,7 +35,7 @@ _RETRY_S = 0.1
 
 
 class BudgetUsedUpError(UnfinishedError):
-    pass
+    """No call fits the cap, and no room can come back."""
 
 
 class _Claim(TypedDict):
@@ -44,17 +44,31 @@ class _Claim(TypedDict):
     """Calls are under way, so some of the claim may come back."""
 
 
-def _reserve(tally: Tally, mean_usd: float, most_usd: float, limit: float, in_batch: bool) -> float:
-    """What a call of unknown cost counts for. It starts as a long reply, and falls as replies come."""
-    if mean_usd > most_usd:  # The costs that are reported show the price to be too low, or there is none.
-        return _TIMES_THE_MEAN * mean_usd
-    if limit <= LONG_REPLY_TOKENS and not in_batch:
-        return most_usd
-    long_reply_usd = most_usd * LONG_REPLY_TOKENS / max(limit, LONG_REPLY_TOKENS)
-    likely_usd = max(
-        _TIMES_THE_MEAN * mean_usd, long_reply_usd / (1 + max(0, tally.metered - tally.reused) + tally.inner)
-    )
-    return min(likely_usd, most_usd)
+class _Spending:
+    """What a journal's calls have cost, and what those of unknown cost count for."""
+
+    def __init__(self, path: Path, tally: Tally, price_of: Callable[[str], Price | None]) -> None:
+        self._tally = tally
+        # A price that was given later also counts for the replies that had none.
+        price = price_of(endpoint_of(path)) if tally.unpriced else None
+        self.usd = max(tally.cost_usd, price.of(tally.tokens) if price else 0)
+        self.mean_usd = self.usd / max(tally.answered - tally.reused + tally.inner, 1)
+        if tally.unsure:
+            most_usd, limit = tally.possible_usd / tally.unsure, tally.unsure_tokens[1] / tally.unsure
+            each_usd = self.reserve(most_usd, limit, bool(tally.open_batches))
+            # A call that was cut had thought longer than the others, and may have gone on to its limit.
+            self.usd = self.usd + tally.cut * most_usd + (tally.unsure - tally.cut) * each_usd
+
+    def reserve(self, most_usd: float, limit: float, in_batch: bool) -> float:
+        """What a call of unknown cost counts for. It starts as a long reply, and falls as replies come."""
+        if self.mean_usd > most_usd:  # The reported costs show the price to be too low, or there is none.
+            return _TIMES_THE_MEAN * self.mean_usd
+        if limit <= LONG_REPLY_TOKENS and not in_batch:
+            return most_usd
+        long_reply_usd = most_usd * LONG_REPLY_TOKENS / max(limit, LONG_REPLY_TOKENS)
+        replies = max(0, self._tally.metered - self._tally.reused) + self._tally.inner
+        likely_usd = max(_TIMES_THE_MEAN * self.mean_usd, long_reply_usd / (1 + replies))
+        return min(likely_usd, most_usd)
 
 
 class Budget:
@@ -89,16 +103,15 @@ class Budget:
         most_usd, (_, limit) = limits["most_usd"] or 0, limits["most_tokens"] or (0, 0)
         async with self._queue:
             while not stopped.is_set():
-                mean_usd = self._mean_usd(journal.path, journal.tally)
-                need = _reserve(journal.tally, mean_usd, most_usd, limit, in_batch)
-                spent = self._committed(journal.path, journal.tally)
+                spending = self._spending(journal)
+                spent, need = spending.usd, spending.reserve(most_usd, limit, in_batch)
                 if not need or spent + need <= self._granted.get(journal.name, 0):
                     return True
                 with self._ledger() as ledger:
                     taken, is_busy = self._taken(ledger)
                     room = self._cap - taken
                     # Alone, a call with no tight limit goes on its likely cost, or small budgets buy nothing.
-                    goes_alone = not is_busy and limit > LONG_REPLY_TOKENS and mean_usd < room
+                    goes_alone = not is_busy and limit > LONG_REPLY_TOKENS and spending.mean_usd < room
                     if need <= room or goes_alone:
                         ahead = min(need * _CALLS_CLAIMED_AHEAD, (room - need) * _SHARE_CLAIMED_AHEAD)
                         usd = spent + need + max(ahead, 0)
@@ -123,22 +136,20 @@ class Budget:
             yield
         finally:
             self._in_flight[journal.name] -= 1
-        if self._committed(journal.path, journal.tally) > self._claims[journal.name]["claim"]:
+        if self._spending(journal).usd > self._claims[journal.name]["claim"]:
             self.update()
 
     def update(self) -> None:
         """Tells the other jobs what this one has spent, and gives back the room that it is not using."""
-        # A full disk is the journal's to report.
-        with suppress(OSError):
-            if (claims := self._exact_claims()) != self._claims:
-                self._claims, self._granted = claims, {}
-                with self._ledger():
-                    pass
+        if (claims := self._exact_claims()) != self._claims:
+            self._claims, self._granted = claims, {}
+            with suppress(OSError), self._ledger():  # A full disk is the journal's to report.
+                pass
 
     def _exact_claims(self) -> dict[str, _Claim]:
         claims = {}
         for journal in self._journals:
-            usd = self._committed(journal.path, journal.tally)
+            usd = self._spending(journal).usd
             is_busy = usd > 0 and bool(self._in_flight[journal.name] or journal.batched)
             claims[journal.name] = _Claim(claim=usd, busy=is_busy)
         return claims
@@ -175,23 +186,8 @@ class Budget:
         version = version_of(path)
         if path not in self._settled or self._settled[path][0] != version:
             tally = Journal(path).tally if is_locked(path) else read_progress(path).tally
-            self._settled[path] = (version, self._committed(path, tally))
+            self._settled[path] = (version, _Spending(path, tally, self._price_of).usd)
         return self._settled[path][1]
 
-    def _committed(self, path: Path, tally: Tally) -> float:
-        """What a journal's calls have cost, and what those of unknown cost count for."""
-        paid_usd = self._paid_usd(path, tally)
-        if not tally.unsure:
-            return paid_usd
-        most_usd, limit = tally.possible_usd / tally.unsure, tally.unsure_tokens[1] / tally.unsure
-        each_usd = _reserve(tally, self._mean_usd(path, tally), most_usd, limit, bool(tally.open_batches))
-        # A call that was cut had thought longer than the others, and may have gone on to its limit.
-        return paid_usd + tally.cut * most_usd + (tally.unsure - tally.cut) * each_usd
-
-    def _paid_usd(self, path: Path, tally: Tally) -> float:
-        """A price that was given later also counts for the replies that had none."""
-        price = self._price_of(endpoint_of(path)) if tally.unpriced else None
-        return max(tally.cost_usd, price.of(tally.tokens) if price else 0)
-
-    def _mean_usd(self, path: Path, tally: Tally) -> float:
-        return self._paid_usd(path, tally) / max(tally.answered - tally.reused + tally.inner, 1)
+    def _spending(self, journal: Journal) -> _Spending:
+        return _Spending(journal.path, journal.tally, self._price_of)

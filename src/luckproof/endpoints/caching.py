@@ -6,7 +6,7 @@ A mark changes the price and not the prompt: it goes on a whole message, which i
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate
+from typing import NamedTuple
 
 from luckproof.endpoints.prices import CACHE_WRITE_SHARE, listing
 from luckproof.protocol.calls import Json, Key, Request
@@ -41,6 +41,12 @@ class Caching:
         return [message | mark if index == place else message for index, message in enumerate(messages)]
 
 
+class _Prefix(NamedTuple):
+    world: int
+    hash: int
+    tokens: float
+
+
 def can_cache(endpoint: Endpoint, stage: str) -> bool:
     is_claude = endpoint.model.startswith(("anthropic/claude", "openrouter/anthropic/claude"))
     return is_claude and "cache_control" not in json.dumps(endpoint.params_in(stage))
@@ -52,29 +58,29 @@ def plan_caching(endpoint: Endpoint, sample: Mapping[Key, Request], calls: int, 
     `sample` holds a stage's requests in some worlds, and `calls` counts those in all.
     """
     least = listing(endpoint).get("prompt_cache_min_tokens", USUAL_LEAST_TOKENS)
-    prompts = [
-        (key.world, _prefixes(request)) for key, request in sample.items() if not request.runs_a_program
-    ]
-    if not (total := sum(prefixes[-1][1] for _, prefixes in prompts)):
+    prompts = [_prefixes(key, request) for key, request in sample.items() if not request.runs_a_program]
+    if not (total := sum(prompt[-1].tokens for prompt in prompts)):
         return Caching()
     plans = [Caching()]
-    shared = [same[0] for same in zip(*(p for _, p in prompts), strict=False) if len(set(same)) == 1]
-    if shared and shared[-1][1] >= least:
+    shared = [same[0] for same in zip(*prompts, strict=False) if len({prefix.hash for prefix in same}) == 1]
+    if shared and shared[-1].tokens >= least:
         # The calls that start together all write, since none can read before the first has an answer.
-        share, writing = shared[-1][1] * len(prompts) / total, min(1, at_once / calls)
+        share, writing = shared[-1].tokens * len(prompts) / total, min(1, at_once / calls)
         plans.append(Caching(len(shared) - 1, share * (1 - writing), share * writing))
-    long = [(world, prefixes) for world, prefixes in prompts if prefixes[-1][1] >= least]
-    ends = {(world, prefixes[-1]) for world, prefixes in long}
-    read = sum(
-        max((p[1] for p in prefixes[:-1] if (world, p) in ends), default=0) for world, prefixes in long
-    )
-    plans.append(Caching(_LAST, read / total, (sum(prefixes[-1][1] for _, prefixes in long) - read) / total))
+    # A call reads the longest of its prefixes that was another call's whole prompt in the same world.
+    long = [prompt for prompt in prompts if prompt[-1].tokens >= least]
+    cached = {prompt[-1] for prompt in long}
+    read = sum(max((p.tokens for p in prompt[:-1] if p in cached), default=0) for prompt in long)
+    written = sum(prompt[-1].tokens for prompt in long) - read
+    plans.append(Caching(_LAST, read / total, written / total))
     return min(plans, key=lambda plan: plan.input_share(_SURE_READ_SHARE))
 
 
-def _prefixes(request: Request) -> list[tuple[int, float]]:
-    """A hash and the tokens of the prompt up to each message. Tools and schema are part of it."""
+def _prefixes(key: Key, request: Request) -> list[_Prefix]:
+    """The prompt up to each of its messages. Tools and schema are part of it."""
     offered = json.dumps([request.tools or request.past_tools, request.schema])
-    hashes = accumulate(request.messages, lambda last, turn: hash((last, repr(turn))), initial=hash(offered))
-    sizes = accumulate((len(message["content"]) for message in request.messages), initial=len(offered))
-    return [(hashed, size / CHARACTERS_PER_TOKEN) for hashed, size in zip(hashes, sizes, strict=True)][1:]
+    hashed, size, prefixes = hash(offered), len(offered), []
+    for message in request.messages:
+        hashed, size = hash((hashed, repr(message))), size + len(message["content"])
+        prefixes.append(_Prefix(key.world, hashed, size / CHARACTERS_PER_TOKEN))
+    return prefixes

@@ -58,9 +58,7 @@ class Recorder:
         most_usd = self.price.of(most_tokens) if self.price and most_tokens else None
         return {"most_tokens": most_tokens, "most_usd": most_usd}
 
-    def intent(self, key: Key, request: Request, old: Prepared | None = None, **more: object) -> None:
-        if old:
-            more["sent"] = old.sent
+    def intent(self, key: Key, request: Request, **more: object) -> None:
         asked = self.endpoint.full_request(key.stage, request)
         self.journal.append("intent", call=key.call, manifest=self.manifest, request=asked, **_present(more))
 

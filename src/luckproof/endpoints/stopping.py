@@ -20,7 +20,7 @@ class MissingReplies:
         self._recent = deque((cause for tally in tallies for cause in tally.recent), RECENT_REPLIES)
         self._answered = sum(tally.answered for tally in tallies)
         # Trouble from the start lies in the protocol, and stays. Later trouble may have passed.
-        if self._too_many and self._in_mid_run:
+        if self._missing > MAX_MISSING and self._answered > RECENT_REPLIES:
             self._recent.clear()
 
     def add(self, usable: str) -> None:
@@ -28,7 +28,7 @@ class MissingReplies:
         self._answered += 1
 
     def reason_to_pause(self, journal: str) -> str:
-        if not self._too_many:
+        if self._missing <= MAX_MISSING:
             return ""
         missing = Counter(cause for cause in self._recent if cause != OK)
         causes = ", ".join(f"{count} {cause}" for cause, count in sorted(missing.items()))
@@ -36,26 +36,18 @@ class MissingReplies:
         if missing.keys() & {"cut_off", "empty"}:
             sentences.append("A reasoning model may be spending its whole `max_tokens` on reasoning.")
         sentences.append(f"Read them in journal/{journal}.")
-        if self._in_mid_run:
+        if self._answered > RECENT_REPLIES:
             sentences.append("If the trouble has passed, the same command goes on with the other calls.")
         return " ".join(sentences)
 
     @property
     def are_few(self) -> bool:
         """Whether there are replies, and at their rate there would be no pause."""
-        return bool(self._recent) and self._count / len(self._recent) <= MAX_MISSING / RECENT_REPLIES
+        return bool(self._recent) and self._missing / len(self._recent) <= MAX_MISSING / RECENT_REPLIES
 
     @property
-    def _count(self) -> int:
+    def _missing(self) -> int:
         return len(self._recent) - self._recent.count(OK)
-
-    @property
-    def _too_many(self) -> bool:
-        return self._count > MAX_MISSING
-
-    @property
-    def _in_mid_run(self) -> bool:
-        return self._answered > RECENT_REPLIES
 
 
 class FailedCalls:
@@ -63,15 +55,15 @@ class FailedCalls:
 
     def __init__(self) -> None:
         self._failed: deque[bool] = deque(maxlen=RECENT_REPLIES)
-        self.in_a_row = 0
+        self._in_a_row = 0
 
     def add(self, failed: bool) -> None:
         self._failed.append(failed)
-        self.in_a_row = self.in_a_row + 1 if failed else 0
+        self._in_a_row = self._in_a_row + 1 if failed else 0
 
     @property
     def may_be_an_outage(self) -> bool:
-        return self.in_a_row >= _FAILED_IN_A_ROW
+        return self._in_a_row >= _FAILED_IN_A_ROW
 
     @property
     def too_many(self) -> bool:
@@ -79,7 +71,7 @@ class FailedCalls:
 
     def __str__(self) -> str:
         if self.may_be_an_outage:
-            return f"{self.in_a_row} calls in a row got no reply"
+            return f"{self._in_a_row} calls in a row got no reply"
         return f"{self._failed.count(True)} of its last {len(self._failed)} calls got no reply"
 
 

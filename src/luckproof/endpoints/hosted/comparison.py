@@ -119,7 +119,7 @@ def _compare_parameters(model: str, registered: Json, sent: Json) -> Iterator[Di
                 yield in_own_form
             else:
                 yield Difference(f"`{name}` is {sent[name]!r:.60}, not {value!r:.60}", "changed", name)
-        elif name == _EFFORT and value in _EFFORTS and (places := added.keys() & _EFFORT_PLACES):
+        elif name == _EFFORT and value in _EFFORTS and (places := sorted(added.keys() & _EFFORT_PLACES)):
             words = [leaf for leaf in leaves([added.pop(place) for place in places]) if leaf in _EFFORTS]
             if not words:
                 yield in_own_form

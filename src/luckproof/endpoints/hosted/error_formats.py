@@ -9,8 +9,7 @@ import re
 from typing import Any, NamedTuple
 
 from luckproof.endpoints.attempt import Attempt, Fault
-from luckproof.endpoints.hosted.server_text import encodable, excerpt
-from luckproof.endpoints.hosted.server_text import mapping as mapping
+from luckproof.endpoints.hosted.server_text import encodable, excerpt, mapping
 from luckproof.protocol.calls import Json, Reply
 from luckproof.protocol.network import PROXY_LOGIN
 

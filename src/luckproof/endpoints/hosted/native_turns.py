@@ -14,51 +14,55 @@ import orjson
 
 from luckproof.endpoints.attempt import Attempt
 from luckproof.endpoints.hosted.messages import offered_tools
-from luckproof.endpoints.hosted.reply_formats import message_text
+from luckproof.endpoints.hosted.reply_formats import Answer, attempt_of, message_text
 from luckproof.protocol.calls import Json, Reply
 
 Native = tuple[Json, list[Json]]
 _JOURNAL_DEPTH = 8
 
 
-def native_of(data: Json, request: Json) -> Native:
-    """The fields of an answer's turn and of its calls. Most are wanted only with tools on offer."""
-    has_tools = bool(offered_tools(request))
-    turn, calls = with_tools(data) if has_tools else ({}, [])
-    if "choices" in data:
+def in_phases(format_: str, data: Json, request: Json) -> Native:
+    """What goes back of an answer, so that its commentary, thinking and final answer stay apart."""
+    turn, calls = for_tools(format_, data, request)
+    if format_ == "chat":
         turn["think_chunks"] = _think_chunks(data["choices"][0]["message"].get("content"))
-    elif data.get("object") == "response":
-        turn = _in_order(data["output"], has_tools)
+    elif format_ == "responses":
+        turn = _in_order(data["output"], bool(offered_tools(request)))
     return turn, calls
 
 
-def with_native(attempt: Attempt, data: Json, request: Json, read: Callable[[Json, Json], Native]) -> Attempt:
-    """What cannot be read or stored is left out, since it must not cost the reply."""
-    reply = attempt.result
-    if not (isinstance(reply, Reply) and (reply.tool_calls or reply.text.strip())):
-        return attempt
-    with suppress(AttributeError, KeyError, TypeError, IndexError):
-        turn, calls = read(data, request)
-        found = {"turn": _filled(turn), "calls": [_filled(call) for call in calls]}
-        if found["turn"] or any(found["calls"]):
-            native = {"model": request["model"], **_storable(_filled(found))}
-            return replace(attempt, result=replace(reply, native=native))
-    return attempt
-
-
-def with_tools(data: Json) -> Native:
-    """What goes back in a conversation with tools, in whichever format the answer is."""
-    if "choices" in data:
-        return _chat(data["choices"][0]["message"])
-    if data.get("object") == "response":
-        return _responses(data["output"])
-    if data.get("type") == "message":
-        return _blocks(data["content"])
-    if "candidates" in data:
-        return _gemini(data["candidates"][0]["content"]["parts"])
-    if "stopReason" in data:
-        return _blocks(map(_from_converse, data["output"]["message"]["content"]))
+def for_tools(format_: str, data: Json, request: Json) -> Native:
+    """Call ids and most reasoning, which are wanted only with tools on offer."""
+    if not offered_tools(request):
+        return {}, []
+    match format_:
+        case "chat":
+            return _chat(data["choices"][0]["message"])
+        case "responses":
+            return _responses(data["output"])
+        case "anthropic":
+            return _blocks(data["content"])
+        case "gemini":
+            return _gemini(data["candidates"][0]["content"]["parts"])
+        case "converse":
+            return _blocks(map(_from_converse, data["output"]["message"]["content"]))
     return _chat(data["message"])
+
+
+def with_native(
+    answer: Answer, data: Json, request: Json, read: Callable[[str, Json, Json], Native]
+) -> Attempt:
+    """The answer's attempt. What cannot be read or stored is left out, since it must not cost the reply."""
+    attempt = attempt_of(answer, data, request)
+    reply = attempt.result
+    if isinstance(reply, Reply) and (reply.tool_calls or reply.text.strip()):
+        with suppress(AttributeError, KeyError, TypeError, IndexError):
+            turn, calls = read(answer.format, data, request)
+            found = {"turn": _filled(turn), "calls": [_filled(call) for call in calls]}
+            if found["turn"] or any(found["calls"]):
+                native = {"model": request["model"], **_storable(_filled(found))}
+                return replace(attempt, result=replace(reply, native=native))
+    return attempt
 
 
 def _chat(message: Json) -> Native:

@@ -10,11 +10,10 @@ from typing import Any
 
 from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.hosted.error_formats import read_error
-from luckproof.endpoints.hosted.native_turns import native_of, with_native
+from luckproof.endpoints.hosted.native_turns import in_phases, with_native
 from luckproof.endpoints.hosted.reply_formats import (
     STATUSES,
     Answer,
-    attempt_of,
     message_text,
     no_reply,
     read_answer,
@@ -42,19 +41,19 @@ _INTERRUPTIONS = {
 _IMPLAUSIBLE_USD = 1e6
 
 
-def _in_phases(answer: Answer, data: Json, request: Json) -> Attempt:
+def _read_turn(answer: Answer, data: Json, request: Json) -> Attempt:
     """A turn's commentary, thinking and final answer stay apart, and go back so."""
-    if data.get("object") == "response" and "choices" not in data:
+    if answer.format == "responses":
         messages = [item for item in data["output"] if item["type"] == "message"]
         final = [item for item in messages if item.get("phase") != "commentary"]
         # Commentary is no answer. It is the text only of a turn that calls a tool and says nothing else.
         said = messages if answer.tool_calls and not final else final
         answer = answer._replace(text="\n\n".join(filter(None, map(message_text, said))))
-    return with_native(attempt_of(answer, data, request), data, request, native_of)
+    return with_native(answer, data, request, in_phases)
 
 
 def read_response(
-    status: int, body: bytes, request: Json, read_turn: Callable[[Answer, Json, Json], Attempt] = _in_phases
+    status: int, body: bytes, request: Json, read_turn: Callable[[Answer, Json, Json], Attempt] = _read_turn
 ) -> Attempt:
     """`request` is the call as the journal stores it. Version 3 differs only in how it reads a turn."""
     data = parsed(body)

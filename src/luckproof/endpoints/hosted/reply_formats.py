@@ -4,7 +4,8 @@ Released readers share this file and `error_formats.py`, so what they make of a 
 """
 
 import json
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from luckproof.endpoints.attempt import Attempt, Fault, Tokens
@@ -14,6 +15,7 @@ from luckproof.endpoints.hosted.server_text import encodable, excerpt, one_line
 from luckproof.protocol.calls import OK, Json, Reply
 
 _TOKEN_LIMIT = 2**40
+_GEMINI_KEYS = {"candidates", "promptFeedback", "usageMetadata"}
 _CONVERSE_CACHED = ("cacheReadInputTokens", "cacheWriteInputTokens")
 _MAY_LACK_A_MESSAGE = ("content_filter", "function_call_filter", "length")
 _ANTHROPIC_CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens")
@@ -27,6 +29,8 @@ class Answer(NamedTuple):
     """Why it ended, in the provider's own word."""
     tokens: Tokens | None
     model: object
+    format: str = ""
+    """Its name in `_FORMATS`."""
 
 
 def _visible_text(content: Any) -> str:
@@ -62,18 +66,14 @@ def _tokens(usage: Json, read: str, written: str, *also_read: str) -> Tokens | N
     return (prompt + sum(cached), completion) if prompt + sum(cached) else None
 
 
-def _read_anthropic(data: Json) -> Answer | None:
-    if data.get("type") != "message":
-        return None
+def _read_anthropic(data: Json) -> Answer:
     blocks = data["content"]
     calls = [_tool_call(block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
     counts = _tokens(data.get("usage") or {}, "input_tokens", "output_tokens", *_ANTHROPIC_CACHED)
     return Answer(_visible_text(blocks), calls, data.get("stop_reason"), counts, data.get("model"))
 
 
-def _read_chat(data: Json) -> Answer | None:
-    if "choices" not in data:
-        return None
+def _read_chat(data: Json) -> Answer:
     choice, usage = data["choices"][0], data.get("usage") or {}
     finish = choice.get("finish_reason")
     if isinstance(finish, str):
@@ -91,9 +91,7 @@ def _read_chat(data: Json) -> Answer | None:
     return Answer(text, _function_calls(message), finish, counts, data.get("model"))
 
 
-def _read_cohere(data: Json) -> Answer | None:
-    if not data.keys() >= {"message", "finish_reason"}:
-        return None
+def _read_cohere(data: Json) -> Answer:
     message, usage = data["message"], data.get("usage") or {}
     # `tokens` includes Cohere's own preamble, which it does not bill.
     counts = _tokens(usage.get("billed_units") or usage.get("tokens") or {}, "input_tokens", "output_tokens")
@@ -101,9 +99,7 @@ def _read_cohere(data: Json) -> Answer | None:
     return Answer(text, _function_calls(message), data["finish_reason"], counts, None)
 
 
-def _read_converse(data: Json) -> Answer | None:
-    if "stopReason" not in data:
-        return None
+def _read_converse(data: Json) -> Answer:
     blocks = data["output"]["message"]["content"]
     # Text that cites a document lies one level down.
     parts = [part for block in blocks for part in block.get("citationsContent", {}).get("content", [block])]
@@ -113,9 +109,7 @@ def _read_converse(data: Json) -> Answer | None:
     return Answer(_visible_text(parts), calls, data["stopReason"], counts, None)
 
 
-def _read_gemini(data: Json) -> Answer | None:
-    if not data.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
-        return None
+def _read_gemini(data: Json) -> Answer:
     candidate, usage = (data.get("candidates") or [{}])[0], data.get("usageMetadata") or {}
     parts = (candidate.get("content") or {}).get("parts") or []
     functions = (part["functionCall"] for part in parts if "functionCall" in part)
@@ -127,9 +121,7 @@ def _read_gemini(data: Json) -> Answer | None:
     return Answer(_visible_text(parts), calls, finish, counts, data.get("modelVersion"))
 
 
-def _read_ollama(data: Json) -> Answer | None:
-    if "done" not in data:
-        return None
+def _read_ollama(data: Json) -> Answer:
     message = data["message"] if "message" in data else {"content": data["response"]}
     finish = data.get("done_reason") if data["done"] else "unfinished"
     counts = _tokens(data, "prompt_eval_count", "eval_count")
@@ -137,9 +129,7 @@ def _read_ollama(data: Json) -> Answer | None:
     return Answer(text, _function_calls(message), finish, counts, data.get("model"))
 
 
-def _read_responses(data: Json) -> Answer | None:
-    if data.get("object") != "response":
-        return None
+def _read_responses(data: Json) -> Answer:
     items = data["output"]
     parts = [part for item in items if item["type"] == "message" for part in item["content"]]
     calls = [_tool_call(item["name"], item["arguments"]) for item in items if item["type"] == "function_call"]
@@ -157,15 +147,16 @@ def message_text(item: Json) -> str:
     return encodable(_visible_text(item["content"]))
 
 
-_FORMATS = (
-    _read_chat,
-    _read_responses,
-    _read_anthropic,
-    _read_gemini,
-    _read_converse,
-    _read_cohere,
-    _read_ollama,
-)
+_FORMATS: dict[str, tuple[Callable[[Json], bool], Callable[[Json], Answer]]] = {
+    "chat": (lambda data: "choices" in data, _read_chat),
+    "responses": (lambda data: data.get("object") == "response", _read_responses),
+    "anthropic": (lambda data: data.get("type") == "message", _read_anthropic),
+    "gemini": (lambda data: not _GEMINI_KEYS.isdisjoint(data), _read_gemini),
+    "converse": (lambda data: "stopReason" in data, _read_converse),
+    "cohere": (lambda data: "message" in data and "finish_reason" in data, _read_cohere),
+    "ollama": (lambda data: "done" in data, _read_ollama),
+}
+"""How each is recognised, and how it is read. The first that fits counts."""
 _FINISHES = {
     OK: "stop end_turn stop_sequence eos eos_token complete completed tool_calls tool_call tool_use",
     "cut_off": "length max_tokens max_output_tokens model_length model_context_window_exceeded "
@@ -178,7 +169,6 @@ _FINISHES = {
     "aborted": "pause_turn repetition",
 }
 STATUSES = {finish: status for status, finishes in _FINISHES.items() for finish in finishes.split()}
-_BROKEN = (AttributeError, KeyError, TypeError, IndexError, ValueError, RecursionError)
 
 
 def read_oversized(status: int, start: bytes) -> Attempt:
@@ -190,11 +180,12 @@ def read_oversized(status: int, start: bytes) -> Attempt:
 
 def read_answer(data: Any) -> Answer | None:
     """None unless it is whole, and in one of the formats."""
-    try:
-        answer = next(filter(None, (read(data) for read in _FORMATS)), None)
-    except _BROKEN:
-        return None
-    return answer if answer and isinstance(answer.finish, str | None) else None
+    with suppress(AttributeError, KeyError, TypeError, IndexError, ValueError, RecursionError):
+        for name, (fits, read) in _FORMATS.items():
+            if fits(data):
+                answer = read(data)._replace(format=name)
+                return answer if isinstance(answer.finish, str | None) else None
+    return None
 
 
 def no_reply(status: int, body: bytes) -> Attempt:
@@ -222,5 +213,4 @@ def _result(answer: Answer, request: Json) -> Reply | Fault:
     if status is None:
         cause = f"ended with `{one_line(finish):.60}`" if finish else "holds nothing"
         return Fault("transient", f"the provider did not finish: its answer {cause}")
-    reply = Reply(text, status, tool_calls=calls or None)
-    return replace(reply, status="empty") if status == OK and not said_something else reply
+    return Reply(text, "empty" if status == OK and not said_something else status, tool_calls=calls or None)

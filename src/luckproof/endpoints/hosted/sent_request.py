@@ -73,12 +73,11 @@ def read_request(body: Json) -> SentRequest:
         return SentRequest(None, [], settings, [])
     system = [("system", text) for name in _SYSTEM_TEXTS for text in _texts_of(settings.pop(name, None))]
     messages = settings.pop(key)
-    turns = [
-        (_ROLES.get(turn.get("role"), turn.get("role", "user")), text)
-        for turn in messages
-        for text in _texts_of(turn)
-    ]
-    return SentRequest(system + turns, system, settings, messages)
+    turns = list(system)
+    for message in messages:
+        role = message.get("role", "user")
+        turns += [(_ROLES.get(role, role), text) for text in _texts_of(message)]
+    return SentRequest(turns, system, settings, messages)
 
 
 def settings_of(fields: Json) -> Json:

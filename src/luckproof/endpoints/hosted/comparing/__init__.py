@@ -1,1 +1,0 @@
-"""An old name, until its last importer has moved."""
