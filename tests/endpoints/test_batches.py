@@ -33,7 +33,7 @@ from luckproof.pipeline.verifying.record import verified, verify
 from luckproof.protocol.calls import Key, Request, user
 from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import load_settings
-from luckproof.records.private import read_private
+from luckproof.records.journal import read_private
 from luckproof.records.run_journals import RunJournals
 from luckproof.report.cautions import cautions
 

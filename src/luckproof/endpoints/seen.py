@@ -35,16 +35,16 @@ class Seen:
     def mixed(self, loaded_now: Sequence[Reading] = ()) -> list[str]:
         """The modules and files that the functions have read in more than one version."""
         first: dict[str, str] = {}
-        readings = self._inputs(loaded_now)
+        readings = self.inputs(loaded_now)
         return sorted({path for name, path, mark in readings if first.setdefault(name, mark) != mark})
 
     def changed(self, loaded_now: Sequence[Reading] = ()) -> list[str]:
         """The files and servers that are no longer those which gave the replies."""
-        files = {(path, mark) for _, path, mark in self._inputs()}
+        files = {(path, mark) for _, path, mark in self.inputs()}
         edited = {path for path, mark in files if fingerprint(path) != mark}
         return [*sorted({*edited, *self.mixed(loaded_now)}), *self._other_servers()]
 
-    def _inputs(self, more: Sequence[Reading] = ()) -> list[Reading]:
+    def inputs(self, more: Sequence[Reading] = ()) -> list[Reading]:
         """What a function writes itself, such as its store or a cache, is no part of its version."""
         notes = (read_stored(file, list[Reading], str(file)) for file in self.folder.glob("*.files"))
         readings = [*chain.from_iterable(notes), *more]

@@ -21,6 +21,7 @@ from luckproof.errors import UnfinishedError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.settings import Settings
 from luckproof.records.journal import JournalWriter
+from luckproof.records.tally import Batch
 
 _CLOCKS_DIFFER_S = 24 * 3600
 _SETTLING_BACKOFFS = 120
@@ -146,7 +147,7 @@ class Tracker:
             raise
         return results
 
-    async def _search(self, name: str, batch: Json) -> Remote | None:
+    async def _search(self, name: str, batch: Batch) -> Remote | None:
         """The batch that an unanswered request to create one has made. None while that cannot be told."""
         since = datetime.fromisoformat(batch["sent"]).timestamp() - _CLOCKS_DIFFER_S
         undecided = not self._has_settled(batch)
@@ -170,7 +171,7 @@ class Tracker:
             raise _cannot_tell(name, cause)
         raise NeverCreatedError
 
-    def _has_settled(self, batch: Json) -> bool:
+    def _has_settled(self, batch: Batch) -> bool:
         sent = datetime.fromisoformat(batch["sent"]).timestamp()
         return time.time() > sent + _SETTLING_BACKOFFS * self._settings.backoff_s
 
@@ -185,7 +186,7 @@ class Tracker:
                 raise _cannot_tell(name, "the account has too many batches to search")
         return listed
 
-    def _may_be(self, remote: Remote, batch: Json) -> bool:
+    def _may_be(self, remote: Remote, batch: Batch) -> bool:
         if self._api.takes_names or remote.calls != batch["calls"] or remote.id in self._ruled_out:
             return False
         return all(remote.id != known.get("id") for known in self._journal.tally.batches.values())

@@ -21,7 +21,7 @@ from luckproof.endpoints.hosted.server_text import parsed, received_bytes
 from luckproof.endpoints.sessions.formats import chat_completion, stream_of, translated
 from luckproof.errors import UnfinishedError
 from luckproof.protocol.calls import Json, Key, Reply, Request, inner_call
-from luckproof.records.private import read_private
+from luckproof.records.journal import read_private
 
 MAX_REQUEST_BYTES = 8 * 2**20
 _CALLS_OF_A_FUNCTION = 1000
