@@ -391,3 +391,31 @@ def test_only_the_last_line_may_end_inside_quotes(analyse):
     assert "(line 26) is cut short" in analyse(words).first
     Path("t.csv").write_text(text.replace("9,A", '9,"A'))
     assert "t.csv:20: not valid CSV" in analyse(words, expect=2)
+
+
+@pytest.mark.parametrize("slip", ["a", "A.", "Ａ"])
+def test_a_slip_in_a_levels_spelling_does_not_become_the_baseline(analyse, slip):
+    words = table(lambda frame: frame.assign(arm=[slip, *frame.arm[1:]]))
+    assert f"“A” in 11 rows and “{slip}” in 1 row" in analyse(words, expect=2)
+
+
+def test_two_spellings_are_compared_on_the_same_items_or_once_accepted(analyse):
+    assert analyse(table(lambda frame: frame.replace("B", "a"))).main["estimate"] == 0.25
+    words = table(lambda frame: frame.replace("B", "a")[:-2].assign(item=lambda f: f.index))
+    assert "--accept spelling" in analyse(words, expect=2)
+    assert "compared unpaired" in analyse(f"{words} --accept spelling").first
+
+
+def test_a_hidden_sheet_is_left_out(analyse):
+    table()
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.read_csv("t.csv").to_excel(book, sheet_name="New", index=False)
+        pd.read_csv("t.csv").assign(score=0).to_excel(book, sheet_name="Old", index=False)
+        book.sheets["Old"].sheet_state = "hidden"
+    found = analyse(f"t.xlsx {TABLE}")
+    assert found.main["estimate"] == 0.25 and "Left out: t.xlsx[Old]: it is hidden." in found.first
+
+
+def test_the_question_about_a_wide_table_names_its_columns(analyse):
+    found = analyse("wide.csv --world item --measure 'rating of alpha' --measure 'rating of beta' --wide")
+    assert "Do “rating of alpha” and “rating of beta” differ?" in found.first

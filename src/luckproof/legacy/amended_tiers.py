@@ -1,4 +1,4 @@
-"""Estimators 1 and 2 stored some results of amendments under their planned tiers. `load` says so."""
+"""Estimators 1 and 2 stored some results of amendments under their planned tiers. `load` mends that."""
 
 import warnings
 from collections.abc import Callable
@@ -20,11 +20,12 @@ Frames = dict[str, pd.DataFrame]
 ProtocolOf = Callable[[Manifest], Protocol]
 
 
-def warn_of_amended_tiers(folder: Path, frames: Frames, frozen_protocol: ProtocolOf) -> None:
+def mark_amended_tiers(folder: Path, frames: Frames, frozen_protocol: ProtocolOf) -> None:
     if _calls_amended_confirmatory(folder, frames, frozen_protocol):
+        frames["estimates"].loc[:, "tier"] = "amended"
         warnings.warn(
-            "This record was amended after its first reply, and `estimates` holds the amended results under "
-            "their planned tiers. `registered_estimates` holds the first manifest's, and `luckproof verify` "
+            "This record was amended after its first reply, so the rows of `estimates` have been given the "
+            "tier `amended`. `registered_estimates` holds the first manifest's, and `luckproof verify` "
             "prints the confirmatory ones.",
             stacklevel=4,
         )

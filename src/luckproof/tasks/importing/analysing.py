@@ -45,7 +45,7 @@ _HEADING = """\
 """
 
 
-def default_plan(layout: Layout, baselines: Sequence[str]) -> str:
+def default_plan(layout: Layout, baselines: Sequence[str], is_wide: bool) -> str:
     """The text of a plan that compares each level with its factor's baseline, on every measure."""
     measures = layout.design.measures
     every = {factor: layout.levels[factor] for factor in layout.design.factors}
@@ -88,10 +88,21 @@ def default_plan(layout: Layout, baselines: Sequence[str]) -> str:
                 row = add(f"mean {prefix}{level}", f"{prefix}Mean of {level}", mean | {"plus": plus})
                 means.append(row | {"label": level})
         figures += _figures(layout, number, measure["label"], means, gaps)
-    labels, factors = " or ".join(quote(m["label"]) for m in measures.values()), " or ".join(every)
-    question = f"Does {labels} differ by {factors}?" if compared else f"What is the mean of {labels}?"
+    question = _question(layout, every, is_wide)
     plan = {"question": question, "contrasts": contrasts, "figures": figures}
     return _HEADING + as_yaml(plan, compact=True)
+
+
+def _question(layout: Layout, levels: dict[str, list[str]], is_wide: bool) -> str:
+    labels = " or ".join(quote(measure["label"]) for measure in layout.design.measures.values())
+    if all(len(of_factor) == 1 for of_factor in levels.values()):
+        return f"What is the mean of {labels}?"
+    if not is_wide:
+        return f"Does {labels} differ by {' or '.join(levels)}?"
+    columns, *factors = levels  # The first factor says which of the user's columns a value is from.
+    *others, last = map(quote, levels[columns])
+    by_factors = f" from each other, or by {' or '.join(factors)}" if factors else ""
+    return f"Do {', '.join(others)} and {last} differ{by_factors}?"
 
 
 def _stratum(layout: Layout) -> Json:
@@ -183,7 +194,7 @@ def analyse_into(out: Path, reading: Reading, options: Options) -> Findings:
         reading.roles = replace(reading.roles, of_worlds=splits)
     collector = Collector(reading, table_at(options.labels) if options.labels else None)
     layout = Layout(*collector.collect())
-    text = text or default_plan(layout, options.baselines)
+    text = text or default_plan(layout, options.baselines, reading.roles.is_wide)
     rows = io.BytesIO()
     pq.write_table(layout.rows, rows, compression="zstd")
     about = About(

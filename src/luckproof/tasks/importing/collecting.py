@@ -252,12 +252,6 @@ class Collector:
             if measure.words:
                 words = some(in_rows(measure.words))
                 yield f"For {measure.label}, what is no number counts as missing: {words}."
-        for column in filter(None, (*self.roles.factors, self.roles.endpoint)):
-            spellings: dict[str, list[str]] = {}
-            for name in dict.fromkeys(self.names[column]):
-                spellings.setdefault(name.casefold(), []).append(f"“{name}”")
-            if alike := [names for names in spellings.values() if len(names) > 1]:
-                yield f"In `{column}`, {' and '.join(alike[0])} count as different."
 
     def _account_of_files(self) -> Iterator[str]:
         reading = self.reading
@@ -270,6 +264,7 @@ class Collector:
         if rest := list(reading.left_out)[10:]:
             yield f"Left out too: {some(rest, 20)}."
         yield from sorted({line for source in reading.sources for line in source.skipped})
+        yield from self.given.skipped if self.given else ()
         if self.roles.where:
             yield f"Only rows count where {' and '.join(self.roles.where)}."
         if self.roles.counts_errors:

@@ -1,6 +1,7 @@
 """What the rows compare: which are paired, within which models, and what else changes with a factor."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -10,10 +11,11 @@ from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.report.numbers import counted
 from luckproof.tasks.importing.layout import MAX_ENDPOINTS
-from luckproof.tasks.importing.source import FILE, ITEMS, Reading, label_of, some, text_of
+from luckproof.tasks.importing.source import FILE, ITEMS, Reading, in_rows, label_of, some, text_of
 
 QUESTIONS = ("input", "question", "problem", "query")
 TRUTHS = ("target", "truth", "gold", "expected", "reference", "ground_truth")
+_SPELLING = "spelling"
 _MODEL = re.compile(
     r"(?i)((config|params|metadata|meta|run|target|served|requested|generation)[._ ])?"
     r"(model|llm|engine)[._ ]?(name|id)?"
@@ -52,6 +54,9 @@ class Compared:
         self.reading, self.roles = reading, reading.roles
         self.worlds, self.names = pd.Series(worlds, dtype=object), pd.DataFrame(names, dtype=object)
         self._unnamed_settings = [name for name in reading.settings if name not in self.roles.columns]
+        if reading.is_table and not self.roles.accepts(_SPELLING):
+            for column in filter(None, (*self.roles.factors, self.roles.endpoint)):
+                self._require_one_spelling(column)
         self.cells = self.together(self.roles.factors)
         self._has_one_item = self._take_samples_of_one_item()
         self.dealt = [factor for factor in self.roles.factors if self._is_dealt(factor)]
@@ -65,6 +70,17 @@ class Compared:
         if named := [column for column in columns if column]:
             return self.names.groupby(named, sort=False).ngroup()
         return pd.Series(0, self.names.index)
+
+    def _require_one_spelling(self, column: str) -> None:
+        """A slip of typing would make a level of its own. Two spellings on the very same items are meant."""
+        levels, first = self.names[column], dict[str, str]()
+        for level in levels.unique():
+            plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+            other = first.setdefault(plain, level)
+            if other != level and set(self.worlds[levels == level]) != set(self.worlds[levels == other]):
+                each = " and ".join(in_rows({name: int((levels == name).sum()) for name in (other, level)}))
+                way_out = f"Spell them alike, or compare them as two with --accept {_SPELLING}."
+                raise InputError(f"`{column}` is {each}, which differ only in spelling.", way_out=way_out)
 
     def _take_samples_of_one_item(self) -> bool:
         is_one_item = _kinds(self.worlds, self.cells).max() == 1 and self.cells.value_counts().min() > 1

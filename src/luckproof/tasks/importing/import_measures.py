@@ -315,7 +315,7 @@ class GivenLabels:
     """The table of --labels. Each of its rows must fit one row of the results."""
 
     def __init__(self, source: Source, measure: Measure, columns: Collection[str]) -> None:
-        self._name, self._measure = source.name, measure
+        self._name, self._measure, self.skipped = source.name, measure, source.skipped
         if len(measure.reads) != 1:
             cause = f"a label stands in for one column, and `{measure.text}` reads several."
             raise InputError(cause, "--labels")

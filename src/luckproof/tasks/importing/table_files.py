@@ -36,7 +36,7 @@ def tables_at(path: Path, name: str, left_out: dict[str, str]) -> list[Source]:
         return [readers[ending_of(path)](path, name)]
     if ending_of(path) not in (".xlsx", ".xlsm"):
         raise InputError("it is not of a kind that is read.", name, PLAIN_TABLE)
-    sheets, sources, refusals = _sheets_of(path, name), [], {}
+    sheets, sources, refusals = _sheets_of(path, name, left_out), [], {}
     for title, lines in sheets.items():
         sheet = f"{name}[{title}]" if len(sheets) > 1 else name
         try:
@@ -250,7 +250,7 @@ def _refuse_dots_between_thousands(lines: Iterable[Line], name: str, column: str
         raise InputError(cause, Place(name, number), way_out)
 
 
-def _sheets_of(path: Path, name: str) -> dict[str, list[Line]]:
+def _sheets_of(path: Path, name: str, left_out: dict[str, str]) -> dict[str, list[Line]]:
     """The lines of each sheet that has any, as a CSV would give them. A formula gives its last value."""
     import openpyxl
 
@@ -258,6 +258,9 @@ def _sheets_of(path: Path, name: str) -> dict[str, list[Line]]:
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             sheets = {}
             for sheet in book.worksheets:
+                if sheet.sheet_state != "visible":  # It may hold old results that its owner has forgotten.
+                    left_out[f"{name}[{sheet.title}]"] = f"{name}[{sheet.title}]: it is hidden."
+                    continue
                 sheet.reset_dimensions()  # Some programs write wrong ones.
                 rows = enumerate(sheet.iter_rows(values_only=True), 1)
                 lines = [(n, list(map(text_of, cells))) for n, cells in rows]

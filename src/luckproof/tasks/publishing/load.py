@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from luckproof.analysis.model_columns import MODEL_TABLES
 from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS, stored_columns
 from luckproof.errors import InputError, RecordError
-from luckproof.legacy.amended_tiers import warn_of_amended_tiers
+from luckproof.legacy.amended_tiers import mark_amended_tiers
 from luckproof.pipeline.experiment import frozen_protocol
 from luckproof.records.bundle import PAYLOAD, is_bag, unpack_zip
 from luckproof.records.registration.manifest import is_frozen
@@ -41,7 +41,7 @@ def load_tables(folder: Path) -> dict[str, pd.DataFrame]:
                 frame = pd.DataFrame(read_csv(path, columns), columns=[column.name for column in columns])
                 frames[path.stem] = frame.astype({column.name: _TYPES[column.type] for column in columns})
     if "registered_estimates" in frames:
-        warn_of_amended_tiers(found, frames, frozen_protocol)
+        mark_amended_tiers(found, frames, frozen_protocol)
     return frames
 
 
