@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from luckproof.analysis.notes import Reason, reasons_of
+from luckproof.analysis.plan.plan_text import compared
 from luckproof.analysis.plan.terms import Contrast, Plan
 from luckproof.analysis.results import FAIL, Results
 from luckproof.protocol.calls import Json
@@ -112,7 +113,7 @@ class Findings:
         if contrast is None or not contrast.between:
             return self.pool_note()
         standing = self._standing(self.pooled(contrast.name)["simulated"])
-        note = f"{standing}{contrast.compared(self.label)}; {self.plan.confidence} intervals."
+        note = f"{standing}{compared(contrast, self.label)}; {self.plan.confidence} intervals."
         return f"{note} {self.flag_note(list(contrast.between))}".strip()
 
     def panel_note(self) -> str:

@@ -294,16 +294,11 @@ def _used(found: Findings, endpoint: EndpointFacts) -> int:
 def _weighting(found: Findings) -> str:
     if found.plan.weighs_worlds_equally:
         return f"They are pooled: each {found.world} counts once, as the mean of those that answered in it."
-    if _weighs_endpoints_equally(found):
+    if found.plan.estimator.weighs_endpoints_equally(found.plan):
         contrasts = (c for c in found.plan.of_tier("confirmatory") if not c.between)
         is_uneven = any(any(_uneven_weights(found, contrast)) for contrast in contrasts)
         return f"They are pooled, and weigh equally{' but for missing answers' if is_uneven else ''}."
     return f"They are pooled, and each weighs by the number of its {found.world}s that count."
-
-
-def _weighs_endpoints_equally(found: Findings) -> bool:
-    is_asked = found.plan.weigh_endpoints == "equally" and not found.plan.weighs_worlds_equally
-    return is_asked and found.plan.estimator.evens_endpoints
 
 
 def _uneven_weights(found: Findings, contrast: Contrast) -> Iterator[str]:
@@ -316,7 +311,8 @@ def _uneven_weights(found: Findings, contrast: Contrast) -> Iterator[str]:
         even = {"estimate": fmean(row["estimate"] for row in rows.values())}
         pooled = found.pooled(contrast.name)
         # Equal weights make up for unequal numbers of planned worlds, and not for missing answers.
-        if _weighs_endpoints_equally(found) and scale.best(pooled | even) == scale.best(pooled):
+        is_evened = found.plan.estimator.weighs_endpoints_equally(found.plan)
+        if is_evened and scale.best(pooled | even) == scale.best(pooled):
             return
         yield f"The {found.facts.member}s weigh unequally ({each} {found.unit}s)."
         yield f"With equal weights it would be {scale.best(even)}."

@@ -102,11 +102,8 @@ def describe_models(plan: Plan, is_panel: bool) -> dict[str, str]:
                 "A logistic model has Firth’s correction, whose added answers also count in its errors."
             )
         paragraphs["Models"] = " ".join([*sentences, "A coefficient gets no verdict."])
-    if is_panel and plan.estimator.has_models:
-        paragraphs["Differences between endpoints"] = (
-            "For each contrast with a verdict, a repeated-measures F test over the worlds, with Greenhouse "
-            "and Geisser’s degrees of freedom, asks whether the pooled endpoints differ. It gives no verdict."
-        )
+    if is_panel and plan.estimator.wording.endpoints_differ:
+        paragraphs["Differences between endpoints"] = plan.estimator.wording.endpoints_differ
     return paragraphs
 
 

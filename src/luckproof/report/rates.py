@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from luckproof.analysis.plan.plan_measures import levels_of
 from luckproof.analysis.plan.terms import VALUE, Contrast, Plan, Side
 from luckproof.report.findings import Findings
 from luckproof.report.numbers import amount, joined, percent
@@ -88,11 +87,11 @@ def _mean(found: Findings, contrast: Contrast, side: Side, endpoint: str) -> Mea
             if estimate is None:
                 return None
             value += weight * estimate / len(side.worlds)
-            places.append({**dict(zip(measure.factors, cell, strict=True)), **worlds})
-    levels, every = {}, levels_of(measure)
+            places.append({**measure.by_factor(cell), **worlds})
+    levels = {}
     for name in places[0]:
         taken = dict.fromkeys(place[name] for place in places)
-        if len(taken) == 1 or len(taken) < len(every.get(name, ())):
+        if len(taken) == 1 or len(taken) < len(measure.levels.get(name, ())):
             levels[name] = tuple(taken)
     text = percent(value) if measure.is_rate else amount(value)
     return Mean(value, text, levels, side.endpoint and found.facts.name_of(side.endpoint))

@@ -1,7 +1,7 @@
 """The tables of results: the estimates by tier, a plan's models, and the test between endpoints."""
 
 from luckproof.analysis import results as words
-from luckproof.analysis.plan.plan_text import endpoint_adjustment, rule_conditions
+from luckproof.analysis.plan.plan_text import compared, endpoint_adjustment, rule_conditions
 from luckproof.analysis.plan.terms import LOGISTIC, Contrast, Measure, Model, Rule, term_name
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
@@ -40,7 +40,7 @@ def main_table(found: Findings) -> Table:
     header = ["Contrast", "Estimate", "In general", "Verdict", "Tier", "Sets", "Published"]
     table = Table("results", "Pooled results", header, found.pool_note())
     for contrast in found.plan.of_tier("confirmatory") + found.plan.of_tier("secondary"):
-        pair = contrast.compared(found.facts.name_of)
+        pair = compared(contrast, found.facts.name_of)
         title = f"{contrast.title} ({pair})" if pair else contrast.title
         shown = {title: found.pooled(contrast.name)}
         for factor in contrast.holds_in_each:

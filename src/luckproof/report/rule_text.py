@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from luckproof.analysis import results as words
-from luckproof.analysis.plan.plan_measures import levels_of
 from luckproof.analysis.plan.terms import GENERAL, Plan, Rule
 from luckproof.analysis.results import Results
 from luckproof.protocol.protocols import POOLED
@@ -24,7 +23,7 @@ def rule_results(found: Findings) -> list[RuleResult]:
 def about_remedies(plan: Plan) -> str:
     remedies, factors = [rule for rule in plan.rules if rule.without], []
     for rule in remedies:  # Each is named after a level of the factor that it changes: `remedy:neutral`.
-        levels = levels_of(plan.contrasts[rule.needs[0]].measure)
+        levels = plan.contrasts[rule.needs[0]].measure.levels
         factors += [factor for factor, values in levels.items() if rule.name.partition(":")[2] in values]
     here = f": here, another {' or '.join(dict.fromkeys(factors)).replace('_', ' ')}" if factors else ""
     return f"A remedy is a change that is meant to remove the harm{here}." if remedies else ""

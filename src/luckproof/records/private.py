@@ -1,3 +1,0 @@
-from luckproof.records.journal import read_private
-
-__all__ = ["read_private"]
