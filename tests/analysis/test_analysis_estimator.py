@@ -9,7 +9,7 @@ from scipy import stats
 
 from luckproof.analysis.intervals import Evidence
 from luckproof.analysis.notes import Reason, because
-from luckproof.analysis.robustness import bootstrap
+from luckproof.analysis.other_fits import bootstrap
 from luckproof.analysis.sets import MatchedSets
 from luckproof.analysis.verdicts import claims, holm, p_values, passes, verdict
 from luckproof.legacy.gee import logistic_gee

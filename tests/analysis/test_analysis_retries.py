@@ -6,7 +6,7 @@ from golden.make import finish
 
 from luckproof.analysis.fit import analyse
 from luckproof.analysis.notes import Reason, remarks_of
-from luckproof.analysis.results import Retries
+from luckproof.analysis.results import Doubts, Retries
 from luckproof.errors import UnfinishedError
 from luckproof.pipeline.results import read_results, stored_analysis
 from luckproof.pipeline.verifying.record import verify
@@ -28,7 +28,9 @@ def is_slow(row):
 def with_retries(version):
     study = Declared(PLAN, lambda row: 0, worlds=96, binary=True, crossed=ONE_FACTOR, estimator=version)
     without = study.but(answer=lambda row: None if is_slow(row) else 0).tables
-    retries = Retries({row["call"] for row in study.tables["guesses"] if is_slow(row)}, without)
+    slow = {row["call"] for row in study.tables["guesses"] if is_slow(row)}
+    doubts = study.plan.estimator.heeded(Doubts(slow, slow, slow))
+    retries = Retries(doubts.repeated, without if doubts.timed_out else None)
     study.results = analyse(study.plan, study.tables, study.panel, "seed", retries)
     return study
 

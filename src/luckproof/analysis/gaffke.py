@@ -14,7 +14,7 @@ import numpy as np
 from scipy import optimize, special
 
 from luckproof.analysis.intervals import ByWorld, Evidence, within
-from luckproof.analysis.sets import Floats, MatchedSets
+from luckproof.analysis.sets import Floats, Groups
 
 _MOST_EXACT = 512
 """With more distinct values than this, the saddle point alone is good to a part in a hundred of p."""
@@ -49,7 +49,7 @@ class _Side:
 class Bound:
     """Where the theorem does not reach, it is never narrower than the first interval."""
 
-    groups: Sequence[MatchedSets]
+    groups: Groups
     totals: Sequence[ByWorld]
     first: Evidence
     alpha: float
@@ -78,7 +78,7 @@ class Bound:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _both_sides(groups: Sequence[MatchedSets], totals: Sequence[ByWorld]) -> dict[int, _Side]:
+def _both_sides(groups: Groups, totals: Sequence[ByWorld]) -> dict[int, _Side]:
     """With one group, this is the proved bound, also where worlds have unequal numbers of sets.
 
     With several, each world counts by its distance from its own group's mean, and the unseen world is of the

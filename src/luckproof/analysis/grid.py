@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from luckproof.analysis.plan.terms import Measure, Part, spelled
+from luckproof.analysis.plan.terms import Measure, Part, several_rows
 from luckproof.analysis.precision import NEGLIGIBLE
-from luckproof.analysis.sets import Floats, Integers, MatchedSets
-from luckproof.errors import InputError
+from luckproof.analysis.sets import Flags, Floats, Integers, MatchedSets
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import UNAVAILABLE, Json
 
@@ -33,12 +32,12 @@ class Grid:
     """The world of each unit, or the first world of its cluster."""
     values: Floats
     """The mean of each cell's answered samples. A leading axis may hold many simulated studies."""
-    planned: NDArray[np.bool_]
+    planned: Flags
     lost: Floats | None = None
     """The share of each cell's samples that is missing, where there are several."""
     ends: tuple[Floats, Floats] | None = None
     """Each cell's lowest and highest sample, where there are several."""
-    applies: NDArray[np.bool_] | None = None
+    applies: Flags | None = None
     """Whether a cell has any row that counts, where a condition or a draw leaves some out."""
     correction: Floats | None = None
     """As in `MatchedSets`."""
@@ -48,8 +47,7 @@ class Grid:
 
     def given(self, draws: Mapping[str, str]) -> "Grid":
         """The same grid, from only the rows that drew these levels."""
-        assert self.narrowed
-        return self.narrowed(frozenset(draws.items()))
+        return self.narrowed(frozenset(draws.items())) if draws and self.narrowed else self
 
     def sets(
         self,
@@ -122,13 +120,13 @@ def grid_of(
     endpoints: Sequence[str],
     plan_path: str,
     without: Collection[str] = (),
-    may_widen: bool = False,
+    may_widen: bool = True,
     first_of: Mapping[int, int] | None = None,
     is_corrected: bool = False,
 ) -> Grid:
-    """A row that involves an endpoint of `without` counts as unanswered.
+    """A measure's rows as a grid. One that involves an endpoint of `without` counts as unanswered.
 
-    With `may_widen`, the range grows to hold every value. Dropping those outside would select on the result.
+    The range grows to hold every value, since dropping those outside would select on the result.
     A world in `first_of` counts as that world, the first of its cluster.
     Rows that are corrected by labels have a `CORRECTION`, and their values may lie outside the range.
     """
@@ -137,7 +135,6 @@ def grid_of(
     unit_at: dict[tuple[int, str], int] = {}
     places, numbers, applying = array("q"), array("d"), array("b")
     replies, corrections, drawn = array("d"), array("d"), {name: list[str]() for name in measure.drawn}
-    where = f"{plan_path}: measures.{measure.name}"
     for row in rows:  # In one pass that keeps no row, since there may be millions.
         if row["status"] == UNAVAILABLE:
             continue
@@ -149,8 +146,6 @@ def grid_of(
         applying.append(measure.applies_to(row))
         value = row[measure.column] if applying[-1] else None
         if value is not None and not measure.least <= value <= measure.most and not is_corrected:
-            if not may_widen:
-                raise InputError(f"{where}.range: the table holds {value}, outside this range. Widen it.")
             measure = replace(measure, least=min(measure.least, value), most=max(measure.most, value))
         if value is None or (without and any(row[column] in without for column in measure.involves)):
             numbers.extend((np.nan, 1))
@@ -168,11 +163,7 @@ def grid_of(
     at = (member * shape[1] + rank[seen_as]) * shape[2] + column
     asked = np.bincount(at, minlength=int(np.prod(shape))).reshape(shape)
     if (asked > measure.samples).any():
-        cell = measure.cells[np.argwhere(asked > measure.samples)[0][2]]
-        raise InputError(
-            f"{where}.cells: the table `{measure.table}` has several rows for {spelled(cell)} in "
-            f"one {measure.unit} and endpoint. Add the factor that tells them apart."
-        )
+        raise several_rows(measure, measure.cells[np.argwhere(asked > measure.samples)[0][2]], plan_path)
     worlds = np.array([(first_of or {}).get(world, world) for world, _ in units], dtype=np.int64)
     empty = Grid(measure, endpoints, [name for _, name in units], worlds, np.full(shape, np.nan), asked > 0)
     empty = replace(empty, step=smallest_step(measure, np.array(replies)))

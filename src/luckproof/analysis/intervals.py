@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from luckproof.analysis.precision import NEGLIGIBLE, RARE_EVENT_TERM
-from luckproof.analysis.sets import Floats, Integers, MatchedSets
+from luckproof.analysis.sets import Flags, Floats, Groups, Integers
 
 STAKE = 0.75
 """The share that a bet stakes, of the most that it could without the risk of ruin."""
@@ -82,7 +81,7 @@ class ByWorld:
         return replace(self, sums=np.nan_to_num(self.means), sizes=np.minimum(self.sizes, 1))
 
 
-def by_world(groups: Sequence[MatchedSets]) -> list[ByWorld]:
+def by_world(groups: Groups) -> list[ByWorld]:
     """The groups share one axis of worlds."""
     worlds = np.unique(np.concatenate([group.world for group in groups]))
     totals = []
@@ -100,7 +99,7 @@ def by_world(groups: Sequence[MatchedSets]) -> list[ByWorld]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def clustered_t(groups: Sequence[MatchedSets], totals: Sequence[ByWorld], alpha: float) -> Evidence:
+def clustered_t(groups: Groups, totals: Sequence[ByWorld], alpha: float) -> Evidence:
     """Errors clustered by world, with a term for rare events, and room for the longer tail."""
     estimate, errors, freedom = errors_of(totals, [total.effective_worlds for total in totals])
     event = np.sqrt(
@@ -128,12 +127,7 @@ def _skew_by_chance(errors: Floats, totals: Sequence[ByWorld]) -> Floats:
 
 
 def leaning(
-    groups: Sequence[MatchedSets],
-    estimate: Floats,
-    variance: Floats,
-    growth: Floats,
-    freedom: Floats,
-    alpha: float,
+    groups: Groups, estimate: Floats, variance: Floats, growth: Floats, freedom: Floats, alpha: float
 ) -> Evidence:
     """A t interval that reaches further on the side of the longer tail.
 
@@ -155,21 +149,20 @@ def leaning(
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def t_and_betting(groups: Sequence[MatchedSets], totals: Sequence[ByWorld], alpha: float) -> Evidence:
+def t_and_betting(groups: Groups, totals: Sequence[ByWorld], alpha: float) -> Evidence:
     """Student's t over the worlds' means, and a bet that is valid for any number of worlds."""
     estimate, errors, freedom = errors_of([t.evened() for t in totals], [t.worlds for t in totals])
     variance = (errors**2).sum(axis=-1)
     is_constant = ~varies(variance, estimate) & (freedom > 0)
     se = np.where(varies(variance, estimate) & (freedom > 0), np.sqrt(variance), np.nan)
     reach = special.stdtrit(freedom, 1 - alpha / 2) * se
+
+    def student(value: float, direction: int) -> Floats:
+        return np.asarray(special.stdtr(freedom, direction * (value - estimate) / se))
+
     if not math.isfinite(groups[0].span):
-        return Evidence(
-            estimate,
-            *within(groups, estimate - reach, estimate + reach),
-            se,
-            _t(estimate, se, freedom),
-            freedom=freedom,
-        )
+        low, high = within(groups, estimate - reach, estimate + reach)
+        return Evidence(estimate, low, high, se, student, freedom=freedom)
 
     least, most = (sum(group.possible[end] for group in groups) for end in (0, 1))
     fewest = np.min([total.worlds for total in totals], axis=0)
@@ -185,7 +178,7 @@ def t_and_betting(groups: Sequence[MatchedSets], totals: Sequence[ByWorld], alph
     def p(value: float, direction: int) -> Floats:
         worst = least if direction > 0 else most
         all_agree = np.fmin(np.abs((value - worst) / (estimate - worst)), 1) ** fewest
-        return np.where(is_constant, all_agree, _t(estimate, se, freedom)(value, direction))
+        return np.where(is_constant, all_agree, student(value, direction))
 
     def bet(value: float, direction: int) -> Floats:
         worst_loss = value - least if direction > 0 else most - value
@@ -216,16 +209,12 @@ def errors_of(
     return np.sum(means, axis=0), np.sum(errors, axis=0), freedom
 
 
-def varies(variance: Floats, estimate: Floats) -> NDArray[np.bool_]:
+def varies(variance: Floats, estimate: Floats) -> Flags:
     """Rounding leaves a tiny variance where the contrast is the same in every world."""
     return np.asarray(np.sqrt(variance) > NEGLIGIBLE * np.maximum(np.abs(estimate), 1))
 
 
-def _t(estimate: Floats, se: Floats, freedom: Floats) -> PValue:
-    return lambda value, direction: np.asarray(special.stdtr(freedom, direction * (value - estimate) / se))
-
-
-def within(groups: Sequence[MatchedSets], low: Floats, high: Floats) -> tuple[Floats, Floats]:
+def within(groups: Groups, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """Cut at the possible values, and rounded so that no verdict hangs on a library's last bits."""
     least, most = (sum(group.possible[end] for group in groups) for end in (0, 1))
     low, high = np.maximum(low, least), np.minimum(high, most)
@@ -242,11 +231,8 @@ def in_blocks(means: Sequence[Floats]) -> Floats:
     if len(values) == 1 or not np.isnan(values).any():
         return np.asarray(values.sum(axis=0))
     seen, values = ~np.isnan(values), np.nan_to_num(values)
-    rounds, sums, counts = (
-        np.empty(values.shape[1:]),
-        np.zeros(values.shape[:-1]),
-        np.zeros(values.shape[:-1]),
-    )
+    rounds = np.empty(values.shape[1:])
+    sums = counts = np.zeros(values.shape[:-1])
     for world in range(values.shape[-1]):
         sums, counts = sums + values[..., world], counts + seen[..., world]
         rounds[..., world] = (sums / counts).sum(axis=0)

@@ -1,54 +1,42 @@
 """The rows of the contrasts that have a verdict, and of the analyses that could overturn it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from luckproof.analysis import results as words
-from luckproof.analysis.judging import Groups, Judge, Judged
+from luckproof.analysis.judging import Judge, Judged
 from luckproof.analysis.notes import Note, Reason, because, joined
 from luckproof.analysis.plan.terms import ABOVE, BELOW, EQUIVALENCE, Contrast
 from luckproof.analysis.precision import worlds_to_settle
 from luckproof.analysis.results import Fit
-from luckproof.analysis.verdicts import NEGATIVE, POSITIVE, Flags, confirms, loses_a_claim, one_sided, verdict
+from luckproof.analysis.sets import Flags, Groups
+from luckproof.analysis.verdicts import NEGATIVE, POSITIVE, confirms, loses_a_claim, one_sided, verdict
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 
 _MAIN = "main"
 
 
-@dataclass(frozen=True)
-class _Setting:
+class Setting(NamedTuple):
     """One way to treat the answers that are missing, or in doubt."""
 
     judge: Judge
     highest: bool | None
+    """Whether each missing answer is set to raise a contrast, or to lower it. With None, it stays missing."""
 
 
 class JudgedRows:
-    def __init__(
-        self, judge: Judge, at_extremes: Judge, doubting: Mapping[tuple[str, ...], Judge], pool: Sequence[str]
-    ) -> None:
-        """`at_extremes` lacks the values that a fallback fed.
-
-        `doubting` has judges that lack the calls sent again, by the names of their three variants.
-        """
+    def __init__(self, judge: Judge, variants: Mapping[str, Setting], pool: Sequence[str]) -> None:
         self.judge, self.plan = judge, judge.plan
         self.across = list(pool) if self.plan.holm_across_endpoints else []
-        self.settings = {
-            _MAIN: _Setting(judge, None),
-            words.MISSING_LOW: _Setting(at_extremes, False),
-            words.MISSING_HIGH: _Setting(at_extremes, True),
-        }
-        for names, other in doubting.items():
-            for name, highest in zip(names, (None, False, True), strict=True):
-                self.settings[name] = _Setting(other, highest)
+        self.settings = {_MAIN: Setting(judge, None), **variants}
         self.standing = {name: self._standing_across_endpoints(one) for name, one in self.settings.items()}
 
     def of(self, endpoint: str, ids: Sequence[str]) -> tuple[list[Json], list[Json]]:
         """The rows for `estimates.csv`, and those for `robustness.csv`."""
-        planned = [
-            c for c in self.plan.contrasts.values() if c.is_judged and (endpoint == POOLED or not c.between)
-        ]
+        planned = [c for c in self.plan.contrasts.values() if c.is_judged]
+        if endpoint != POOLED:
+            planned = [c for c in planned if not c.between]
         levels = {(c.name, f): self.judge.split(c, f) for c in planned for f in c.holds_in_each}
         contrasts = [*planned, *(c for split in levels.values() for c in split.values())]
         family = [c.name for c in planned if c.tier == "confirmatory"]
@@ -56,16 +44,14 @@ class JudgedRows:
             family = []
         groups: dict[Judge, list[tuple[Contrast, Groups]]] = {}
         judged: dict[str, dict[str, Judged]] = {}
-        for name, setting in self.settings.items():
-            judge = setting.judge
+        for name, (judge, highest) in self.settings.items():
             if judge not in groups:
                 groups[judge] = [(contrast, judge.groups(contrast, ids)) for contrast in contrasts]
             is_whole = not any(sets.has_missing for _, group in groups[judge] for sets in group)
             if name != _MAIN and judge is self.judge and is_whole and not self.across:
                 judged[name] = judged[_MAIN]
             else:
-                across = self.standing[name].get(endpoint)
-                judged[name] = judge.judge(groups[judge], family, setting.highest, across)
+                judged[name] = judge.judge(groups[judge], family, highest, self.standing[name].get(endpoint))
 
         main = judged.pop(_MAIN)
         rows, variants = [], []
@@ -79,7 +65,7 @@ class JudgedRows:
             rows.append(names | _holds(main, list(judged.values()), name, factor, split))
         return rows, variants
 
-    def _standing_across_endpoints(self, setting: _Setting) -> dict[str, dict[str, Flags]]:
+    def _standing_across_endpoints(self, setting: Setting) -> dict[str, dict[str, Flags]]:
         """By endpoint and contrast: which tests still pass once the endpoints form a family."""
         standing: dict[str, dict[str, Flags]] = {endpoint: {} for endpoint in self.across}
         for contrast in self.plan.of_tier("confirmatory"):
@@ -109,9 +95,8 @@ class JudgedRows:
         if is_outside:
             notes.append(because(Reason.OUTSIDE_EXTREMES))
         if overturned and overturned.isdisjoint((words.MISSING_LOW, words.MISSING_HIGH)):
-            notes.append(
-                because(Reason.RESENT if overturned.isdisjoint(words.TIMEOUTS) else Reason.TIMED_OUT)
-            )
+            reason = Reason.RESENT if overturned.isdisjoint(words.TIMEOUTS) else Reason.TIMED_OUT
+            notes.append(because(reason))
         return estimate_row(contrast.name, endpoint, tier, found) | {
             "verdict": word,
             "worlds_to_settle": needed,
@@ -127,7 +112,7 @@ class JudgedRows:
         p, tests = evidence.second(contrast.against, 1 if evidence.estimate > contrast.against else -1), 1
         if contrast.tier == "confirmatory":
             is_within = endpoint == POOLED or plan.holm_within_endpoints
-            tests = len(plan.of_tier("confirmatory")) if is_within else 1
+            tests = len(plan.confirmatory) if is_within else 1
             tests = max(tests, len(self.across)) if endpoint in self.across else tests
         if contrast.family:
             tests = sum(other.family == contrast.family for other in plan.contrasts.values())

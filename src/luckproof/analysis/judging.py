@@ -13,18 +13,10 @@ from luckproof.analysis.grid import CORRECTION, UNCORRECTED, Grid, grid_of
 from luckproof.analysis.intervals import ByWorld, Evidence, PValue, by_world, clustered_t, t_and_betting
 from luckproof.analysis.notes import Note, Reason, because
 from luckproof.analysis.plan.terms import GENERAL, T_AND_BETTING, TWO_SIDED, Contrast, Measure, Part, Plan
-from luckproof.analysis.precision import tidy
+from luckproof.analysis.precision import tidy, tidy_p
 from luckproof.analysis.results import Fit, Labels, Tables
-from luckproof.analysis.sets import Floats, Integers, MatchedSets
-from luckproof.analysis.verdicts import (
-    Flags,
-    claims_here,
-    contrary_p_values,
-    holm,
-    one_sided,
-    p_values,
-    passes,
-)
+from luckproof.analysis.sets import Flags, Floats, Groups, Integers, MatchedSets
+from luckproof.analysis.verdicts import claims_here, contrary_p_values, holm, one_sided, p_values, passes
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Json
 
@@ -61,24 +53,16 @@ def corrected(measure: Measure, rows: Iterable[Json], labels: Labels) -> Iterato
         yield row | {measure.column: value + shift, UNCORRECTED: value, CORRECTION: (*slack, leverage)}
 
 
-Groups = Sequence[MatchedSets]
-"""A contrast is the sum of its groups' contrasts: one, or one for each kind of world that it compares."""
-
-
 @dataclass(frozen=True)
 class Weighed:
+    """A contrast's evidence, and the totals behind it."""
+
     evidence: Evidence
-    totals: Sequence[ByWorld] = ()
-    fitted: Fit | None = None
-    """Where another model gives the row itself."""
-    why_no_interval: Reason = Reason.NO_SPREAD
-    """Where there are enough worlds for one."""
+    totals: Sequence[ByWorld]
     bound: Bound | None = None
 
     def fit(self, contrast: Contrast | None = None) -> Fit:
         """One study's row, with the p-value of the contrast's test."""
-        if self.fitted:
-            return self.fitted
         # The levels of a draw come from the same sets.
         together = np.max if self.totals[0].is_drawn else np.sum
         found, sizes = self.evidence, together([total.answered for total in self.totals], axis=0)
@@ -89,7 +73,7 @@ class Weighed:
             return Fit(n, worlds, note=because(Reason.NO_ANSWERS))
         if np.isnan(found.low):
             too_few = min(int(total.worlds) for total in self.totals) < 2
-            reason = Reason.ONE_WORLD if too_few else self.why_no_interval
+            reason = Reason.ONE_WORLD if too_few else Reason.NO_SPREAD
             return Fit(n, worlds, tidy(found.estimate), note=because(reason))
 
         def tested(p: PValue) -> float | None:
@@ -97,7 +81,7 @@ class Weighed:
                 return None
             sides = 2 if contrast.test == TWO_SIDED else 1
             least = one_sided(contrast, lambda value, direction: p(value + contrast.against, direction))
-            return float(f"{min(sides * float(least), 1):.10g}")
+            return tidy_p(min(sides * float(least), 1))
 
         se = None if np.isnan(found.se) else tidy(found.se)
         fit = Fit(n, worlds, tidy(found.estimate), tidy(found.low), tidy(found.high), se, tested(found.p))
@@ -129,12 +113,12 @@ def pooled(plan: Plan, groups: Groups) -> tuple[Groups, list[ByWorld]]:
     """The groups and their totals, weighted as the plan has it."""
     if plan.weighs_worlds_equally:
         return groups, [total.evened() for total in by_world(groups)]
-    if plan.estimator.evens_endpoints and plan.weigh_endpoints == "equally":
+    if plan.estimator.weighs_endpoints_equally(plan):
         groups = [part for group in groups for part in group.by_size_of_endpoint()]
     return groups, by_world(groups)
 
 
-def by_inference(plan: Plan, groups: Groups, is_cell: bool = False) -> Weighed:
+def by_inference(plan: Plan, groups: Groups, is_cell: bool) -> Weighed:
     """Both intervals, and the tests that the plan's `inference` names. A cell is tested by no bet."""
     groups, totals = pooled(plan, groups)
     is_bet = plan.inference == T_AND_BETTING and not is_cell and groups[0].correction is None
@@ -167,14 +151,14 @@ class Judge:
         without: Collection[str] = (),
         labels: Labels | None = None,
     ) -> "Judge":
-        grids, may_widen = {}, plan.estimator.widens_range
+        grids = {}
         for measure in plan.measures:
             rows, first_of = tables[measure.table], plan.clusters(measure.table)
             is_corrected = labels is not None and labels.measure == measure.name
             if labels and is_corrected:
                 rows = corrected(measure, rows, labels)
             grids[measure.name] = grid_of(
-                measure, rows, ids, plan.path, without, may_widen, first_of, is_corrected
+                measure, rows, ids, plan.path, without, True, first_of, is_corrected
             )
         return cls(plan, grids, tables[plan.subgroups] if plan.subgroups else [])
 
@@ -192,10 +176,9 @@ class Judge:
         return self._units[unit, column]
 
     def split(self, contrast: Contrast, factor: str) -> dict[str, Contrast]:
-        measure = contrast.measure
-        levels = (
-            contrast.within.get(factor) or measure.drawn.get(factor) or self.units_by(measure.unit, factor)
-        )
+        """The contrast at each level of a factor, a draw or a column of the worlds."""
+        drawn, unit = contrast.measure.drawn, contrast.measure.unit
+        levels = contrast.within.get(factor) or drawn.get(factor) or self.units_by(unit, factor)
         return {value: contrast.at(factor, value) for value in levels}
 
     def sets(
@@ -203,9 +186,9 @@ class Judge:
     ) -> MatchedSets:
         draws = {name: value for name, value in part.worlds.items() if name in grid.measure.drawn}
         worlds = {name: value for name, value in part.worlds.items() if name not in draws}
-        if not draws:
-            return grid.sets(part, ids, self._among(grid, worlds), between)
-        return replace(grid.given(draws).sets(part, ids, self._among(grid, worlds), between), is_drawn=True)
+        kinds = [self.units_by(grid.measure.unit, column).get(at, set()) for column, at in worlds.items()]
+        units = set.intersection(*kinds) if kinds else None
+        return replace(grid.given(draws).sets(part, ids, units, between), is_drawn=bool(draws))
 
     def groups(self, contrast: Contrast, ids: Sequence[str]) -> list[MatchedSets]:
         grid = self.grids[contrast.measure.name]
@@ -218,9 +201,9 @@ class Judge:
         highest: bool | None = None,
         across: Mapping[str, Flags] | None = None,
     ) -> dict[str, Judged]:
-        """Holm's adjustment is over `family`, and over each that the plan names.
+        """Each contrast's claims, with Holm's adjustment over `family` and each family that the plan names.
 
-        `across` says which tests have stood a further one.
+        `across` says which tests have stood a further one, across the endpoints.
         """
         plan = self.plan
         named: dict[str, list[str]] = {}
@@ -251,9 +234,3 @@ class Judge:
             for test in (p_values, contrary_p_values)
         )
         return sought | contrary
-
-    def _among(self, grid: Grid, worlds: Mapping[str, str]) -> set[str] | None:
-        kinds = [
-            self.units_by(grid.measure.unit, column).get(value, set()) for column, value in worlds.items()
-        ]
-        return set.intersection(*kinds) if kinds else None

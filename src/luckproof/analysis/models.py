@@ -3,20 +3,21 @@
 import itertools
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 
-from luckproof.analysis.judging import Groups, Judge
-from luckproof.analysis.model_columns import COEFFICIENT_COLUMNS, HETEROGENEITY_COLUMNS
+from luckproof.analysis.intervals import by_world, errors_of
+from luckproof.analysis.judging import Judge
 from luckproof.analysis.notes import Reason, because, joined
 from luckproof.analysis.plan.terms import LOGISTIC, Cell, Contrast, Measure, Model, Plan, Term, term_name
-from luckproof.analysis.precision import NEGLIGIBLE, tidy
-from luckproof.analysis.results import Labels, Member, Results, pool_of
-from luckproof.analysis.sets import Floats, Integers
-from luckproof.protocol.calls import Column, Json
+from luckproof.analysis.precision import NEGLIGIBLE, tidy, tidy_p
+from luckproof.analysis.results import MODEL_TABLES, Labels, Member, Results, in_columns, labels_note, pool_of
+from luckproof.analysis.sets import Floats, Groups, Integers
+from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 
 _MOST_STEPS = 1000
@@ -28,30 +29,29 @@ Point = tuple[Cell, tuple[tuple[str, str], ...]]
 
 def with_models(results: Results, judge: Judge, panel: Sequence[Member], labels: Labels | None) -> Results:
     plan, pool = judge.plan, pool_of(panel)
+    tables: dict[str, list[Json]] = {name: [] for name in MODEL_TABLES}
 
-    def finished(row: Json, columns: Sequence[Column], measure: str, members: Sequence[Member]) -> Json:
+    def add(table: str, row: Json, measure: str, members: Sequence[Member]) -> None:
         row = row | {"simulated": any(member.simulated for member in members)}
         if plan.validate and plan.validate.measure == measure:
-            state = because(Reason.CORRECTED, kind=labels.kind) if labels else because(Reason.WAITING)
-            row |= {"note": joined(row.get("note"), state), "p": row.get("p") if labels else None}
-        return {column.name: row.get(column.name) for column in columns}
+            row |= {
+                "note": joined(row.get("note"), labels_note(labels)),
+                "p": row.get("p") if labels else None,
+            }
+        tables[table].append(in_columns(row, MODEL_TABLES[table]))
 
-    coefficients, heterogeneity = [], []
     for model in plan.models:
         answers = _answers(judge, model)
         for endpoint, members in {POOLED: pool, **{member.id: [member] for member in panel}}.items():
-            ids = [judge.grids[model.measure].endpoints.index(member.id) for member in members]
-            for row in _fit(judge, model, answers[np.isin(answers["endpoint"], ids)]):
-                row |= {"model": model.name, "endpoint": endpoint}
-                coefficients.append(finished(row, COEFFICIENT_COLUMNS, model.measure, members))
+            is_theirs = np.isin(answers["endpoint"], [panel.index(member) for member in members])
+            for row in _fit(judge, model, answers[is_theirs]):
+                add("coefficients", row | {"model": model.name, "endpoint": endpoint}, model.measure, members)
     for contrast in plan.contrasts.values():
         if contrast.is_judged and not contrast.between and len(pool) > 1:
-            panels = [judge.groups(contrast, [member.id]) for member in pool]
-            row = between_endpoints(panels, plan.alpha, plan.weighs_worlds_equally) | {
-                "contrast": contrast.name
-            }
-            heterogeneity.append(finished(row, HETEROGENEITY_COLUMNS, contrast.measure.name, pool))
-    return replace(results, coefficients=coefficients, heterogeneity=heterogeneity)
+            groups = [judge.groups(contrast, [member.id]) for member in pool]
+            row = between_endpoints(groups, plan.alpha, plan.weighs_worlds_equally)
+            add("heterogeneity", row | {"contrast": contrast.name}, contrast.measure.name, pool)
+    return replace(results, **tables)
 
 
 # Regressions.
@@ -65,14 +65,15 @@ def _points(measure: Measure, model: Model) -> list[Point]:
     return list(itertools.product(model.cells, itertools.product(*named)))
 
 
-def _levels(measure: Measure, point: Point) -> dict[str, str]:
-    return dict(zip(measure.factors, point[0], strict=True)) | dict(point[1])
+def _levels(measure: Measure, model: Model) -> list[dict[str, str]]:
+    return [measure.by_factor(cell) | dict(kind) for cell, kind in _points(measure, model)]
 
 
 def _design(measure: Measure, model: Model) -> Floats:
     """A row for each point, and a column for each term."""
-    points = [set(_levels(measure, point).items()) for point in _points(measure, model)]
-    return np.array([[levels.issuperset(term) for term in model.terms] for levels in points], dtype=float)
+    return np.array(
+        [[at.items() >= set(term) for term in model.terms] for at in _levels(measure, model)], float
+    )
 
 
 def _answers(judge: Judge, model: Model) -> Answers:
@@ -81,7 +82,7 @@ def _answers(judge: Judge, model: Model) -> Answers:
     measure = whole.measure
     for number, (cell, kind) in enumerate(_points(measure, model)):
         draws = {factor: at for factor, at in kind if factor in measure.drawn}
-        values = (whole.given(draws) if draws else whole).values[:, :, measure.cells.index(cell)]
+        values = whole.given(draws).values[:, :, measure.cells.index(cell)]
         is_kept = ~np.isnan(values)
         for factor, at in kind:
             if factor not in draws:
@@ -97,21 +98,19 @@ def _fit(judge: Judge, model: Model, answers: Answers) -> list[Json]:
     counts = {"n": len(answers), "worlds": len(np.unique(answers["world"]))}
     rows: list[Json] = [{"term": term_name(term), **counts} for term in model.terms]
     is_logistic = model.family == LOGISTIC
-    if note := (is_logistic and judge.range_note(measure)) or (
-        not len(answers) and because(Reason.NO_ANSWERS)
-    ):
+    if is_logistic and (note := judge.range_note(measure)):
         return [row | {"note": note} for row in rows]
+    if not len(answers):
+        return [row | {"note": because(Reason.NO_ANSWERS)} for row in rows]
     seen, point = np.unique(answers["point"], return_inverse=True)
     design = _design(measure, model)[seen]
     # Where a cell has no answer, some terms are unknown. The rest do not depend on which columns go.
     is_known, rank = _is_known(design), np.linalg.matrix_rank(design)
     kept = np.sort(linalg.qr(design, mode="r", pivoting=True)[1][:rank])
-    fitted = (firth if is_logistic else least_squares)(
-        design[:, kept], point, answers["value"], answers["world"]
-    )
+    regress = firth if is_logistic else least_squares
+    fitted = regress(design[:, kept], point, answers["value"], answers["world"])
     freedom = _fewest_worlds(measure, model, answers) - 1
-    for row in rows:
-        row["note"] = because(Reason.TERM_UNKNOWN)
+    rows = [row | {"note": because(Reason.TERM_UNKNOWN)} for row in rows]
     for column, estimate, variance in zip(kept, fitted.estimates, fitted.variances, strict=True):
         if is_known[column]:
             rows[column] |= _t_row(estimate, variance, freedom, judge.plan.alpha)
@@ -124,8 +123,7 @@ def _is_known(design: Floats) -> list[bool]:
 
 def _fewest_worlds(measure: Measure, model: Model, answers: Answers) -> int:
     """Among the levels that a term compares. A small group of worlds decides how little is known."""
-    levels = [_levels(measure, point) for point in _points(measure, model)]
-    fewest = []
+    levels, fewest = _levels(measure, model), []
     for factors in {tuple(factor for factor, _ in term) for term in model.terms}:
         numbers: dict[tuple[str, ...], int] = {}
         group = np.array([numbers.setdefault(tuple(at[f] for f in factors), len(numbers)) for at in levels])
@@ -143,15 +141,10 @@ def _t_row(estimate: float, variance: float, freedom: int, alpha: float) -> Json
         }
     reach, p = special.stdtrit(freedom, 1 - alpha / 2) * se, 2 * special.stdtr(freedom, -abs(estimate) / se)
     numbers = {"estimate": estimate, "se": se, "low": estimate - reach, "high": estimate + reach}
-    return {name: tidy(n) for name, n in numbers.items()} | {
-        "p": float(f"{p:.10g}"),
-        "df": freedom,
-        "note": None,
-    }
+    return {name: tidy(n) for name, n in numbers.items()} | {"p": tidy_p(p), "df": freedom, "note": None}
 
 
-@dataclass(frozen=True)
-class Fitted:
+class Fitted(NamedTuple):
     estimates: Floats
     variances: Floats
 
@@ -164,12 +157,11 @@ def _between_worlds(pulls: Floats, worlds: Integers) -> Floats:
 
 
 def least_squares(design: Floats, point: Integers, values: Floats, worlds: Integers) -> Fitted:
-    """`point` is each value's row of the design."""
-    from statsmodels.regression.linear_model import OLS  # Only now: it takes seconds to import.
-
-    result = OLS(values, design[point]).fit()
-    pulls = (design @ result.normalized_cov_params)[point] * result.resid[:, None]
-    return Fitted(result.params, _between_worlds(pulls, worlds))
+    """Ordinary least squares. `point` is each value's row of the design."""
+    solution = np.linalg.pinv(design[point])
+    estimates = solution @ values
+    residuals = values - design[point] @ estimates
+    return Fitted(estimates, _between_worlds(solution.T * residuals[:, None], worlds))
 
 
 def firth(design: Floats, point: Integers, values: Floats, worlds: Integers) -> Fitted:
@@ -221,8 +213,7 @@ def _candidates(plan: Plan, measure: Measure) -> Iterator[tuple[str, Contrast]]:
 
 def _weights_at(contrast: Contrast, points: Sequence[Point]) -> Floats | None:
     """None unless these points hold all that the contrast weighs."""
-    levels: Mapping[str, Sequence[str]] = contrast.measure.uncrossed
-    total = np.zeros(len(points))
+    levels, total = contrast.measure.uncrossed, np.zeros(len(points))
     for part in contrast.signed_parts:
         share = 1 / math.prod(len(levels[factor]) for factor, _ in points[0][1] if factor not in part.worlds)
         weights = share * np.array(
@@ -242,46 +233,27 @@ def between_endpoints(panel: Sequence[Groups], alpha: float, evenly: bool = Fals
 
     It needs no inverse, so it allows endpoints that never vary, and more endpoints than worlds.
     """
-    worlds = np.unique(np.concatenate([group.world for groups in panel for group in groups]))
-    found = [one for groups in panel if (one := _with_errors(groups, worlds, evenly))]
+    every = iter(by_world([group for groups in panel for group in groups]))
+    by_endpoint = [[next(every) for _ in groups] for groups in panel]
+    if evenly:
+        by_endpoint = [[total.evened() for total in totals] for totals in by_endpoint]
+    found = [totals for totals in by_endpoint if all(total.worlds > 1 for total in totals)]
     if len(found) < 2:
         return {"endpoints": len(found), "note": because(Reason.NO_ANSWERS)}
-    estimates, errors, sizes = (np.array(column) for column in zip(*found, strict=True))
+    fits = [errors_of(totals, [total.worlds for total in totals]) for totals in found]
+    estimates, errors, _ = (np.array(column) for column in zip(*fits, strict=True))
     errors = errors - errors.mean(axis=0)  # What a world does to all endpoints alike is no noise here.
     covariance, gaps = errors @ errors.T, len(found) - 1
     spread, noise = np.var(estimates, ddof=1), np.trace(covariance) / gaps
-    row = {
-        "endpoints": len(found),
-        "worlds": len(worlds),
-        "estimate": tidy(math.sqrt(max(spread - noise, 0))),
-    }
+    true_spread = math.sqrt(max(spread - noise, 0))
+    row = {"endpoints": len(found), "worlds": errors.shape[1], "estimate": tidy(true_spread)}
     if math.sqrt(noise) <= NEGLIGIBLE * max(np.abs(estimates).max(), 1):
         return row | {"note": because(Reason.NO_SPREAD)}
     df1 = np.trace(covariance) ** 2 / (covariance**2).sum()
-    df2 = df1 * (sizes.min() - 1)
+    df2 = df1 * (min(int(total.worlds) for totals in found for total in totals) - 1)
     # The estimates lie within this distance of the true values, so their spreads differ by no more.
     reach = math.sqrt(noise * special.fdtri(df1, df2, 1 - alpha))
     low, high = max(math.sqrt(spread) - reach, 0), math.sqrt(spread) + reach
     numbers = {"low": low, "high": high, "f": spread / noise, "df1": df1, "df2": df2}
-    p = float(f"{special.fdtrc(df1, df2, spread / noise):.10g}")
+    p = tidy_p(special.fdtrc(df1, df2, spread / noise))
     return row | {name: tidy(number) for name, number in numbers.items()} | {"p": p}
-
-
-def _with_errors(groups: Groups, worlds: Integers, evenly: bool) -> tuple[float, Floats, int] | None:
-    """One endpoint's contrast, each world's part in its error, and the worlds of its smallest group."""
-    estimate, errors, counts = 0.0, np.zeros(len(worlds)), []
-    for group in groups:
-        differences = group.differences()
-        is_usable = ~np.isnan(differences)
-        at = np.searchsorted(worlds, group.world[is_usable])
-        sums: Floats = np.bincount(at, differences[is_usable], len(worlds)).astype(float)
-        sizes = np.bincount(at, minlength=len(worlds))
-        if evenly:
-            sums, sizes = sums / np.maximum(sizes, 1), np.minimum(sizes, 1)
-        counts.append(int((sizes > 0).sum()))
-        if counts[-1] < 2:
-            return None
-        mean = sums.sum() / sizes.sum()
-        estimate += mean
-        errors += (sums - sizes * mean) / sizes.sum() * math.sqrt(counts[-1] / (counts[-1] - 1))
-    return estimate, errors, min(counts)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from luckproof.analysis.plan.terms import Measure
 from luckproof.protocol.calls import Json
 
 
@@ -140,6 +141,14 @@ class Note(str):
 
 def because(reason: Reason, **fields: object) -> Note:
     return Note.of(Remark(reason, fields))
+
+
+def selection_note(measure: Measure) -> Note | None:
+    """What it does to a comparison that an answer decides where the measure applies."""
+    if not (measure.condition and measure.condition.reads_answer):
+        return None
+    reason = Reason.SELECTED_CASES if measure.condition.is_shared else Reason.SELECTED_ROWS
+    return because(reason, measure=measure.name)
 
 
 def joined(*notes: Note | None) -> Note | None:

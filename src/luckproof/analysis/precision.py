@@ -16,6 +16,10 @@ def tidy(value: SupportsFloat) -> float:
     return round(float(value), 10) + 0.0
 
 
+def tidy_p(p: float) -> float:
+    return float(f"{p:.10g}")
+
+
 def worlds_to_settle(p: float, worlds: int, tail: float) -> int | None:
     """About how many worlds would bring a p-value under `tail` in most studies. None if no number would.
 

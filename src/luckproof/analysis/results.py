@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from luckproof.analysis.notes import Note, Reason, Remark, remarks_of
+import msgspec
+
+from luckproof.analysis.notes import Note, Reason, Remark, because, remarks_of
 from luckproof.protocol.calls import Column, Json
 
 Tables = Mapping[str, Iterable[Json]]
@@ -49,6 +52,7 @@ _INTERVAL = (
     Column("verdict", "string", f"{', '.join(VERDICTS)}; pass or fail; waiting; or empty for none."),
 )
 _NOTE = Column("note", "string", "What a reader must know about this row.")
+_SIMULATED = Column("simulated", "boolean", "Whether the row comes from simulated agents, not from models.")
 ESTIMATE_COLUMNS = (
     *_NAMES,
     Column("tier", "string", "confirmatory, secondary, descriptive, exploratory, check or amended."),
@@ -64,7 +68,7 @@ ESTIMATE_COLUMNS = (
         "worlds_to_settle", "integer", "About how many worlds would settle a verdict that holds only here."
     ),
     Column("fragile", "boolean", "Whether missing answers, or calls sent again, could overturn the verdict."),
-    Column("simulated", "boolean", "Whether the row comes from simulated agents, not from models."),
+    _SIMULATED,
     Column("flags", "string", "Failed checks, withdrawn and outside_extremes; separated by spaces."),
     _NOTE,
 )
@@ -78,9 +82,37 @@ ROBUSTNESS_COLUMNS = (
     ),
     *_INTERVAL,
     Column("scale", "string", "difference, or log odds."),
-    Column("simulated", "boolean", "Whether the row comes from simulated agents, not from models."),
+    _SIMULATED,
     _NOTE,
 )
+_OF_MODELS = (Column("worlds", "integer", "The worlds behind it: the clusters."), _SIMULATED, _NOTE)
+COEFFICIENT_COLUMNS = (
+    Column("model", "string", "The model, as the plan names it."),
+    Column("endpoint", "string", "The endpoint's id, or pooled."),
+    Column("term", "string", "intercept, FACTOR[LEVEL], or an interaction of those, joined by colons."),
+    Column("estimate", "number", "In the measure's units, or for a logistic model in log odds."),
+    Column("se", "number", "The standard error, clustered by world."),
+    Column("low", "number", "The t interval's lower limit."),
+    Column("high", "number", "The t interval's upper limit."),
+    Column("p", "number", "The two-sided p-value against zero, with no adjustment."),
+    Column("df", "integer", "The degrees of freedom."),
+    Column("n", "integer", "The values that were fitted: one for each cell of each set."),
+    *_OF_MODELS,
+)
+HETEROGENEITY_COLUMNS = (
+    Column("contrast", "string", "The contrast, as the plan names it."),
+    Column("endpoints", "integer", "The pooled endpoints that have it in at least two worlds."),
+    Column("estimate", "number", "The standard deviation of their contrasts, less what noise adds to it."),
+    Column("low", "number", "The interval's lower limit."),
+    Column("high", "number", "The interval's upper limit."),
+    Column("f", "number", "The F statistic for whether the endpoints differ."),
+    Column("df1", "number", "Its first degrees of freedom, by Greenhouse and Geisser."),
+    Column("df2", "number", "Its second."),
+    Column("p", "number", "Its p-value, with no adjustment."),
+    *_OF_MODELS,
+)
+MODEL_TABLES = {"coefficients": COEFFICIENT_COLUMNS, "heterogeneity": HETEROGENEITY_COLUMNS}
+"""Each is a field of `Results`, and a CSV file where it has rows."""
 
 SINCE_VERSION_4 = frozenset({"general_low", "general_high", "general_p", "df", "worlds_to_settle"})
 """The columns that the results of an earlier estimator lack."""
@@ -94,6 +126,18 @@ def stored_columns(path: Path, columns: Sequence[Column]) -> Sequence[Column]:
 
 def _columns(columns: Sequence[Column], has_general: bool) -> Sequence[Column]:
     return [column for column in columns if has_general or column.name not in SINCE_VERSION_4]
+
+
+def model_paths(folder: Path, prefix: str = "") -> dict[str, Path]:
+    """The model tables in a folder. In an older record, a file of such a name may be the copy of a stage."""
+    paths = {name: folder / f"{prefix}{name}.csv" for name in MODEL_TABLES}
+    return {
+        n: path for n, path in paths.items() if path.exists() and not path.with_suffix(".parquet").exists()
+    }
+
+
+def in_columns(row: Json, columns: Sequence[Column]) -> Json:
+    return {column.name: row.get(column.name) for column in columns}
 
 
 @dataclass(frozen=True)
@@ -123,9 +167,20 @@ class Member:
     withdrawn: bool
 
 
+class Doubts(NamedTuple):
+    """The answers in doubt. A call that is sent again may get another reply, and a time limit selects."""
+
+    repeated: Set[str] = frozenset()
+    timed_out: Set[str] = frozenset()
+    resent: Set[str] = frozenset()
+    """The calls whose first reply may have been lost, with those that timed out."""
+    fallbacks: bool = False
+    """Whether the values that `if_missing` fed are in doubt too."""
+
+
 @dataclass(frozen=True)
 class Retries:
-    """A call that is sent again may get another reply, and a time limit selects the quick ones."""
+    """A run's tables without each kind of answer that is in doubt."""
 
     repeated: Set[str] = frozenset()
     """The calls that were sent more than once, as a table's `call` column names them."""
@@ -154,6 +209,11 @@ def is_outside(estimate: float | None, lowest: float | None, highest: float | No
     return not lowest - rounding <= estimate <= highest + rounding
 
 
+def labels_note(labels: Labels | None) -> Note:
+    """What each row that rests on a validated judge says, since it may be read alone."""
+    return because(Reason.CORRECTED, kind=labels.kind) if labels else because(Reason.WAITING)
+
+
 def pool_of(panel: Sequence[Member]) -> list[Member]:
     """Simulated agents are controls, so they are pooled only in a panel that has no real model."""
     return [member for member in panel if not member.simulated] or list(panel)
@@ -171,18 +231,16 @@ class Results:
         return {(row["contrast"], row["endpoint"]): row for row in self.estimates}
 
     def tables(self) -> dict[str, tuple[Sequence[Column], list[Json]]]:
-        """The columns and rows of each CSV. After an upgrade, they can be those of two estimators."""
-        has_general, tables = any("general_low" in row for row in self.estimates), {}
-        for name, every, rows in (
-            ("robustness", ROBUSTNESS_COLUMNS, self.robustness),
-            ("estimates", ESTIMATE_COLUMNS, self.estimates),
-        ):
-            columns = _columns(every, has_general)
-            tables[name] = (
-                columns,
-                [{column.name: row.get(column.name) for column in columns} for row in rows],
-            )
-        return tables
+        """The columns and rows of each CSV. estimates.csv comes last, since it marks a run as finished."""
+        # After an upgrade, the rows can be those of two estimators.
+        has_general = any("general_low" in row for row in self.estimates)
+        tables: dict[str, Sequence[Column]] = {n: c for n, c in MODEL_TABLES.items() if getattr(self, n)}
+        tables["robustness"] = _columns(ROBUSTNESS_COLUMNS, has_general)
+        tables["estimates"] = _columns(ESTIMATE_COLUMNS, has_general)
+        return {
+            name: (columns, [in_columns(row, columns) for row in getattr(self, name)])
+            for name, columns in tables.items()
+        }
 
     def find(self, contrast: str, endpoint: str) -> Json | None:
         return self._index.get((contrast, endpoint))
@@ -210,7 +268,8 @@ class Results:
         """Stored rows with the reasons of `reasons_json` put back. None unless those give the same words."""
         rows = [*self.estimates, *self.robustness]
         try:
-            notes = [Note.of(*(Remark(Reason[c], fields) for c, fields in note)) for note in json.loads(text)]
+            stored = msgspec.convert(json.loads(text), list[list[tuple[str, Json]]])
+            notes = [Note.of(*(Remark(Reason[code], fields) for code, fields in note)) for note in stored]
         except (ValueError, KeyError, TypeError):
             return None
         if notes != [row["note"] or "" for row in rows]:

@@ -5,9 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from luckproof.analysis import results as words
 from luckproof.analysis.notes import Reason, because, joined
 from luckproof.analysis.plan.terms import GENERAL, Contrast, Plan, Rule
-from luckproof.analysis.results import (
-    Fit,
-)
+from luckproof.analysis.results import Fit
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 

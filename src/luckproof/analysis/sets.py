@@ -1,5 +1,6 @@
 """The answers that one contrast compares. Leading axes, where there are any, hold many simulated studies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class MatchedSets:
     """The share of each cell's samples that is missing, where there are several."""
     furthest: tuple[float, float] | None = None
     """The lowest and the highest single sample, where there are several."""
-    applies: NDArray[np.bool_] | None = None
+    applies: Flags | None = None
     """Where it is false, a cell has no value and none is missing. A term is then taken over the others."""
     along: Floats | None = None
     scale: float = 1
@@ -97,7 +99,7 @@ class MatchedSets:
         return bool(self._missing.any() or (self.lost is not None and self.lost.any()) or is_skipped)
 
     @property
-    def _missing(self) -> NDArray[np.bool_]:
+    def _missing(self) -> Flags:
         return np.isnan(self.values) if self.applies is None else np.isnan(self.values) & self.applies
 
     def by_size_of_endpoint(self) -> list["MatchedSets"]:
@@ -125,14 +127,6 @@ class MatchedSets:
         """The sets of one study that have every cell."""
         keep = ~np.isnan(self.values).any(axis=1)
         return replace(self._only(np.flatnonzero(keep)), lost=None, applies=None, correction=None)
-
-    def usable(self) -> "MatchedSets":
-        """The sets of one study that have a value for the contrast, with that value as their only cell."""
-        if not self.terms:
-            return self.complete()
-        differences = self.differences()
-        keep = ~np.isnan(differences)
-        return MatchedSets(differences[keep, None], self.world[keep], np.ones(1), *self.possible)
 
     def differences(self) -> Floats:
         """The contrast in each set: NaN where a set lacks a single cell, or all the cells of a mean."""
@@ -163,7 +157,7 @@ class MatchedSets:
         return self.weights if self.applies is None else self._weights_over(self.applies)
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def _weights_over(self, cells: NDArray[np.bool_]) -> Floats:
+    def _weights_over(self, cells: Flags) -> Floats:
         """With each term taken over only these cells of each set. NaN where they are too few for it."""
         weights = np.empty(cells.shape)
         for columns in self._columns():
@@ -200,6 +194,10 @@ class MatchedSets:
         if self.lost is not None:
             values += self.lost * (fill - values)
         return replace(self, values=values, lost=None)
+
+
+Groups = Sequence[MatchedSets]
+"""A contrast is the sum of its groups' contrasts: one, or one for each kind of world that it compares."""
 
 
 def _sum_of_cells(values: Floats, weights: Floats) -> Floats:

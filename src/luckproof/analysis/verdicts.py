@@ -4,14 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from luckproof.analysis import results as words
 from luckproof.analysis.intervals import Evidence, PValue
 from luckproof.analysis.plan.terms import ABOVE, BELOW, EQUIVALENCE, TWO_SIDED, Contrast, Plan
-from luckproof.analysis.sets import Floats, Integers
-
-Flags = NDArray[np.bool_]
+from luckproof.analysis.sets import Flags, Floats, Integers
 
 POSITIVE, NEGATIVE, INSIDE, OUTSIDE = 1, 2, 4, 8
 """What a verdict can claim, as bits: a side of zero or `against`, and a side of the margin."""

@@ -1,24 +1,24 @@
 """The estimators that have been replaced. Each is the next one, less what came with that."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from luckproof.analysis.estimator import Estimator
 from luckproof.analysis.notes import Note, Reason, reasons_of, remarks_of
-from luckproof.analysis.plan.plan_reader import Place, PlanReader
+from luckproof.analysis.plan.plan_reader import PlanReader
 from luckproof.analysis.plan.plan_text import Wording
-from luckproof.analysis.plan.terms import BETTING, CLUSTERED, GENERAL, Contrast, Plan
-from luckproof.analysis.results import OUTSIDE_FLAG, SINCE_VERSION_4, Fit, Results
-from luckproof.errors import InputError
+from luckproof.analysis.plan.terms import BETTING, CLUSTERED, GENERAL, Contrast, Measure, Part, Plan
+from luckproof.analysis.results import GEE, MIXTURE, OUTSIDE_FLAG, SINCE_VERSION_4, Doubts, Fit, Results
+from luckproof.errors import InputError, KeyPath
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
 
 if TYPE_CHECKING:  # numpy and scipy are slow to import.
+    from luckproof.analysis.fit import Analysis
     from luckproof.analysis.intervals import Evidence
-    from luckproof.analysis.judging import Judge, Judged, Weighed
-    from luckproof.analysis.sets import Integers, MatchedSets
-    from luckproof.analysis.verdicts import Flags
+    from luckproof.analysis.judging import Judged, Weighed
+    from luckproof.analysis.sets import Flags, Groups, Integers
 
 
 _UPGRADE = "or amend with `--upgrade`."
@@ -35,6 +35,8 @@ _WORDING = Wording(
     "interval, and no verdict.",
     mixture="with the interval of a mixture of bets, where the measure has a finite range",
     fallbacks="",
+    uneven_endpoints="",
+    endpoints_differ="",
 )
 
 
@@ -60,24 +62,31 @@ class _Estimator3(Estimator):
     def check_plan(self, reader: PlanReader) -> None:
         """A run keeps its estimator through amendments, and this must not pass over what it cannot do."""
         data = reader.data
-        used: list[Place] = [(key,) for key in self.later_keys["plan"] if data.get(key)]
+        used: list[KeyPath] = [(key,) for key in self.later_keys["plan"] if data.get(key)]
         for part in ("contrasts", "rules"):
             for position, entry in enumerate(data[part]):
                 used += [(part, position, key) for key in self.later_keys[part] if key in entry]
         if (data.get("validate") or {}).get("labellers"):
             used.append(("validate", "labellers"))
         if used:
-            raise reader.refuse(f"{self._has_no} such key. Remove it, {_UPGRADE}", *used[0])
+            raise data.refuse(f"{self._has_no} such key.", f"Remove it, {_UPGRADE}", *used[0])
         if data.get("inference") == GENERAL:
-            raise reader.refuse(f"{self._has_no} `{GENERAL}`. Remove it, {_UPGRADE}", "inference")
+            raise data.refuse(f"{self._has_no} `{GENERAL}`.", f"Remove it, {_UPGRADE}", "inference")
 
-    def weigh(self, plan: Plan, groups: Sequence["MatchedSets"]) -> "Weighed":
+    def adapt(self, plan: Plan) -> Plan:
+        """Everyone's latest sheet of labels counts."""
+        return replace(plan, validate=plan.validate and replace(plan.validate, first_sheets_count=False))
+
+    def heeded(self, doubts: Doubts) -> Doubts:
+        return doubts._replace(fallbacks=False)
+
+    def weighs_endpoints_equally(self, plan: Plan) -> bool:
+        return False
+
+    def weigh(self, plan: Plan, groups: "Groups", is_cell: bool = False) -> "Weighed":
         from luckproof.legacy.mixture import by_inference
 
         return by_inference(plan, groups)
-
-    def weigh_cell(self, plan: Plan, sets: "MatchedSets") -> "Weighed":
-        return self.weigh(plan, [sets])
 
     def reach_without_events(self, plan: Plan, found: Fit) -> float:
         from luckproof.legacy.mixture import reach_without_events
@@ -86,24 +95,29 @@ class _Estimator3(Estimator):
             return reach_without_events(found.worlds, plan.alpha)
         return super().reach_without_events(plan, found)
 
-    def other_variants(self, judge: "Judge", pool: Sequence[str]) -> list[Json]:
+    def other_methods(self, analysis: "Analysis") -> Iterator[Json]:
+        """It also has a mixture of bets, and a GEE."""
         from luckproof.analysis.judged_rows import variant_row
+        from luckproof.legacy.gee import logistic_gee
         from luckproof.legacy.mixture import by_mixture
 
-        plan = judge.plan
-        return [
-            variant_row(c.name, POOLED, BETTING, by_mixture(judge.groups(c, pool), plan.alpha).fit())
-            for c in plan.contrasts.values()
-            if self.wording.mixture and plan.inference != BETTING and c.is_judged and c.measure.has_range
-            if judge.grids[c.measure.name].correction is None
-        ]
+        plan, judge, pool = analysis.plan, analysis.judge, analysis.pool
+        uncorrected = {name for name, grid in judge.grids.items() if grid.correction is None}
+        if self.wording.mixture and plan.inference != BETTING:
+            for c in plan.contrasts.values():
+                if c.is_judged and c.measure.has_range and c.measure.name in uncorrected:
+                    yield variant_row(
+                        c.name, POOLED, MIXTURE, by_mixture(judge.groups(c, pool), plan.alpha).fit()
+                    )
+        for contrast in plan.headline:
+            yield from analysis.bootstrapped(contrast)
+            if plan.robustness["gee"] and contrast.measure.name in uncorrected:
+                found = logistic_gee(judge.groups(contrast, pool), plan.alpha)
+                yield variant_row(contrast.name, POOLED, GEE, found) | {"scale": "log odds"}
 
-    def gee(self, groups: Sequence["MatchedSets"], alpha: float) -> Fit:
-        from luckproof.legacy.gee import logistic_gee
+    def finish(self, analysis: "Analysis", results: Results) -> Results:
+        """It fits no models, and has no general interval."""
 
-        return logistic_gee(groups, alpha)
-
-    def trim(self, plan: Plan, results: Results) -> Results:
         def earlier(rows: Sequence[Json]) -> list[Json]:
             return [{key: value for key, value in row.items() if key not in SINCE_VERSION_4} for row in rows]
 
@@ -121,9 +135,19 @@ class _Estimator2(_Estimator3):
     def check_plan(self, reader: PlanReader) -> None:
         super().check_plan(reader)
         if reader.data.get("inference") == BETTING:
-            raise reader.refuse(f"{self._has_no} `{BETTING}`. Choose another, {_UPGRADE}", "inference")
+            raise reader.data.refuse(
+                f"{self._has_no} `{BETTING}`.", f"Choose another, {_UPGRADE}", "inference"
+            )
         if where := reader.declared.get("cluster_key"):
-            raise InputError(f"{self._has_no} clusters. Remove the key, {_UPGRADE}", where)
+            raise InputError(f"{self._has_no} clusters.", where, f"Remove the key, {_UPGRADE}")
+
+    def adapt(self, plan: Plan) -> Plan:
+        """Each world counts as a cluster of its own."""
+        return replace(plan, clusters=lambda table: {})
+
+    def heeded(self, doubts: Doubts) -> Doubts:
+        """Only a call that timed out is in doubt."""
+        return Doubts(doubts.repeated, doubts.timed_out, resent=doubts.timed_out)
 
     def claims(
         self, plan: Plan, contrast: Contrast, evidence: "Evidence", passed: "Flags", refuted: "Flags"
@@ -147,9 +171,23 @@ class _Estimator1(_Estimator2):
 
     def check_plan(self, reader: PlanReader) -> None:
         super().check_plan(reader)
-        reader.require(reader.data, ("margin",))
+        reader.data.require("margin")
 
-    def weigh(self, plan: Plan, groups: Sequence["MatchedSets"]) -> "Weighed":
+    def averaged(self, measure: Measure) -> Sequence[str]:
+        return ()
+
+    def adapt(self, plan: Plan) -> Plan:
+        """A set needs every cell of a contrast."""
+        contrasts = {
+            name: replace(contrast, parts=tuple(Part(part.weights) for part in contrast.parts))
+            for name, contrast in plan.contrasts.items()
+        }
+        return replace(super().adapt(plan), contrasts=contrasts)
+
+    def heeded(self, doubts: Doubts) -> Doubts:
+        return Doubts()
+
+    def weigh(self, plan: Plan, groups: "Groups", is_cell: bool = False) -> "Weighed":
         from luckproof.legacy.linear_model import weigh
 
         return weigh(groups, plan.alpha)
@@ -160,13 +198,19 @@ class _Estimator1(_Estimator2):
         """It has no `reversed`."""
         return Estimator.claims(self, plan, contrast, evidence, passed, refuted & False)
 
-    def trim(self, plan: Plan, results: Results) -> Results:
-        """It gives no cells by kind of world, and flags no estimate that lies outside its extremes."""
+    def finish(self, analysis: "Analysis", results: Results) -> Results:
+        """It widens no range, gives no cells by kind of world, and flags no estimate outside its extremes."""
+        plan = analysis.plan
+        for measure in plan.measures:
+            if (widened := analysis.judge.grids[measure.name].measure) != measure:
+                value = widened.most if widened.most > measure.most else widened.least
+                where = f"{plan.path}: measures.{measure.name}.range"
+                raise InputError(f"the table holds {value}, outside this range.", where, "Widen it.")
         later = {
             name for contrast in plan.of_tier("confirmatory") for name in contrast.cells_by_kind_of_world
         }
         rows = [_unflagged(row) for row in results.estimates if row["contrast"] not in later]
-        return super().trim(plan, Results(rows, results.robustness))
+        return super().finish(analysis, Results(rows, results.robustness))
 
 
 def _unflagged(row: Json) -> Json:
@@ -203,8 +247,6 @@ ESTIMATOR_1 = _Estimator1(
         outside_extremes="",
         resent="",
     ),
-    averages_cells=False,
-    widens_range=False,
     clusters_worlds=False,
     counts_resent_calls=False,
     doubts_every_resending=False,

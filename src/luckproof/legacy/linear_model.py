@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, special
@@ -9,15 +10,26 @@ from scipy import linalg, special
 from luckproof.analysis.intervals import Evidence
 from luckproof.analysis.judging import Weighed
 from luckproof.analysis.notes import Reason, because
+from luckproof.analysis.plan.terms import Contrast
 from luckproof.analysis.precision import NEGLIGIBLE, RARE_EVENT_TERM, tidy
 from luckproof.analysis.results import Fit
 from luckproof.analysis.sets import MatchedSets
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Fitted(Weighed):
+    """The model gives the row itself."""
+
+    row: Fit
+
+    def fit(self, contrast: Contrast | None = None) -> Fit:
+        return self.row
+
+
 def weigh(groups: Sequence[MatchedSets], alpha: float) -> Weighed:
     found = fit(groups, alpha)
     estimate, low, high, se, p = np.array([found.estimate, found.low, found.high, found.se, found.p], float)
-    return Weighed(Evidence(estimate, low, high, se, lambda *_: p), fitted=found)
+    return _Fitted(Evidence(estimate, low, high, se, lambda *_: p), totals=(), row=found)
 
 
 def fit(groups: Sequence[MatchedSets], alpha: float) -> Fit:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -17,11 +18,12 @@ from luckproof.analysis.intervals import (
     t_and_betting,
     varies,
 )
-from luckproof.analysis.judging import Groups, Weighed
-from luckproof.analysis.notes import Reason
-from luckproof.analysis.plan.terms import BETTING, CLUSTERED, Plan
+from luckproof.analysis.judging import Weighed
+from luckproof.analysis.notes import Reason, because, reasons_of
+from luckproof.analysis.plan.terms import BETTING, CLUSTERED, Contrast, Plan
 from luckproof.analysis.precision import NEGLIGIBLE, RARE_EVENT_TERM
-from luckproof.analysis.sets import Floats, MatchedSets
+from luckproof.analysis.results import Fit
+from luckproof.analysis.sets import Floats, Groups, MatchedSets
 
 STAKES = 0.9 / 2 ** np.arange(6)
 """Shares of the most that could be staked. The large ones suit rare events, and the small ones noisy data."""
@@ -42,10 +44,17 @@ def by_inference(plan: Plan, groups: Groups) -> Weighed:
     return Weighed(t_and_betting(groups, totals, plan.alpha), totals)
 
 
+class _Mixture(Weighed):
+    def fit(self, contrast: Contrast | None = None) -> Fit:
+        found = super().fit(contrast)
+        if Reason.NO_SPREAD in reasons_of(vars(found)) and share_worlds(self.totals):
+            return replace(found, note=because(Reason.BET_SHARES_WORLDS))
+        return found
+
+
 def by_mixture(groups: Groups, alpha: float) -> Weighed:
     totals = by_world(groups)
-    cause = Reason.BET_SHARES_WORLDS if share_worlds(totals) else Reason.NO_SPREAD
-    return Weighed(mixture(groups, totals, alpha), totals, why_no_interval=cause)
+    return _Mixture(mixture(groups, totals, alpha), totals)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -1,29 +1,19 @@
 """Load an analysis plan and check it against the study's tables."""
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from luckproof.analysis.estimator import Estimator
-from luckproof.analysis.plan.cells import require_level, select
 from luckproof.analysis.plan.contrasts import read_contrasts
 from luckproof.analysis.plan.formulas import read_models
 from luckproof.analysis.plan.plan_figures import default_figures, read_browser, read_figures
-from luckproof.analysis.plan.plan_measures import declared_names, levels_of, read_measures
-from luckproof.analysis.plan.plan_reader import Levels, PlanReader, Tables, fitted_to
+from luckproof.analysis.plan.plan_measures import declared_names, read_measures
+from luckproof.analysis.plan.plan_reader import Block, Lists, PlanReader, Tables, fitted_to, require_level
 from luckproof.analysis.plan.plan_schema import PLAN
-from luckproof.analysis.plan.terms import (
-    BETTING,
-    T_AND_BETTING,
-    VALUE,
-    Contrast,
-    Measure,
-    Phrases,
-    Plan,
-    Rule,
-    Validation,
-)
-from luckproof.protocol.assumed import level
+from luckproof.analysis.plan.terms import BETS, VALUE, Contrast, Measure, Phrases, Plan, Rule, Validation
+from luckproof.analysis.plan.weights import select
+from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.validation import validated, with_lists
 from luckproof.protocol.yaml_text import Document
@@ -44,29 +34,21 @@ CANNOT_BE_LABELLED = (
 def read_plan(
     written: Document,
     tables: Tables,
-    levels: Levels,
+    lists: Lists,
     declared: Json,
     estimator: Estimator,
     is_draft: bool = False,
 ) -> Plan:
-    """`declared` is what the design itself says of its measures: see `Design.declared`.
-
-    A draft needs no contrast.
-    """
-    document = with_lists(fitted_to(written, levels), PLAN)
-    data = validated(document, _DRAFT if is_draft else PLAN)
+    """The checked plan. `declared` is as in `Design.declared`, and a draft needs no contrast."""
+    document = with_lists(fitted_to(written, lists), PLAN)
+    data = Block(validated(document, _DRAFT if is_draft else PLAN), document, lists)
     if "subgroups" in declared:
         data.setdefault("subgroups", declared["subgroups"])
     names = dict.fromkeys([*declared_names(declared, tables), *(written.data.get("measures") or ())])
-    reader = PlanReader(document, data, tables, levels, declared, estimator, list(names))
+    reader = PlanReader(data, tables, declared, estimator, list(names))
     estimator.check_plan(reader)
-    measures = read_measures(reader)
-    contrasts = read_contrasts(reader, measures)
-    rules = _read_rules(reader, contrasts)
-    if "figures" in written.data:
-        figures = read_figures(reader, measures, contrasts)
-    else:
-        figures = tuple(default_figures(list(contrasts.values())))
+    read_measures(reader)
+    read_contrasts(reader)
     plan = Plan(
         path=written.name,
         estimator=estimator,
@@ -78,120 +60,97 @@ def read_plan(
         holm_across_endpoints=data["holm_across_endpoints"],
         holm_within_endpoints=data["holm_within_endpoints"],
         subgroups=data.get("subgroups"),
-        measures=tuple(measures.values()),
-        contrasts=contrasts,
-        rules=rules,
-        robustness=_read_robustness(reader),
-        phrases=_read_phrases(reader, measures),
+        measures=tuple(reader.measures.values()),
+        contrasts=reader.contrasts,
+        rules=_read_rules(reader),
+        figures=tuple(read_figures(reader) if "figures" in written.data else default_figures(reader)),
+        robustness=data["robustness"],
+        phrases=_read_phrases(reader),
         answer_each_endpoint=data["answer_each_endpoint"],
-        published=reader.published(),
-        figures=figures,
-        browser=read_browser(reader, measures),
-        power=_read_power(reader, contrasts),
+        published=_read_published(reader),
+        browser=read_browser(reader),
+        power=_read_power(reader, data.at("power")) if "power" in data else None,
         no_power=data.get("no_power"),
-        assumed=_read_assumed(reader, measures),
-        validate=_validation(reader, measures),
-        models=read_models(reader, measures),
+        assumed={name: _read_assumed(reader, name) for name in data["assumed"]},
+        validate=_read_validation(reader, data.at("validate")) if "validate" in data else None,
+        models=read_models(reader),
         warnings=tuple(dict.fromkeys(reader.warnings)),
         faults=tuple(reader.faults),
     )
-    is_clustered = estimator.clusters_worlds and "clusters" in declared
-    return replace(plan, clusters=declared["clusters"]) if is_clustered else plan
+    return estimator.adapt(replace(plan, clusters=declared.get("clusters", plan.clusters)))
 
 
-def _read_robustness(reader: PlanReader) -> Json:
-    given: Json = reader.data["robustness"]
-    if not (given["gee"] and reader.estimator.has_models):
-        return given
-    retired = "the GEE is no longer fitted. Remove this, and add to `models` one with `family: logistic`."
-    reader.warn(retired, "robustness", "gee")
-    return given | {"gee": False}
+def _read_published(reader: PlanReader) -> Json:
+    entry: Json = reader.data.get("published", {"source": "", "values": {}})
+    # Only up to the colon: a figure may be published for a level that this protocol leaves out.
+    heads = {*reader.all_measures, *(c["name"].split(":")[0] for c in reader.data["contrasts"])}
+    for name in entry["values"]:
+        reader.data.known(name.split(":")[0], heads, "a contrast or a measure", "published", "values", name)
+    return entry
 
 
-def _read_assumed(reader: PlanReader, measures: Mapping[str, Measure]) -> Json:
-    assumed: Json = reader.data["assumed"]
-    for name, entry in assumed.items():
-        path = ("assumed", name)
-        reader.known(name, measures, "a measure", *path)
-        measure = measures[name]
-        levels = levels_of(measure)
-        if "endpoints" in reader.declared:
-            levels["endpoint"] = (*reader.declared["endpoints"], *entry.get("other_endpoints", ()))
-        _check_mean(reader, measure, entry["mean"], *path)
-        for position, cell in enumerate(entry["cells"]):
-            place = (*path, "cells", position)
-            _check_mean(reader, measure, cell["mean"], *place)
-            for factor, values in cell["where"].items():
-                reader.known(factor, levels, f"a factor of `{name}`", *place, "where", factor)
-                where = reader.document.where(*place, "where", factor)
-                for value in values if isinstance(values, list) else [values]:
-                    require_level(factor, level(value), levels[factor], where)
-        if "applies" in entry and not measure.condition:
-            raise reader.refuse(f"`{name}` has no `when`, so all rows apply. Remove this.", *path, "applies")
-        if "persistence" in entry and not measure.has_rounds:
-            raise reader.refuse(f"`{name}` has no rounds. Remove this.", *path, "persistence")
-        if measure.binary and entry["noise"]:
-            raise reader.refuse(
-                "a yes or a no has the noise that its rate gives it. Remove this.", *path, "noise"
+def _read_assumed(reader: PlanReader, name: str) -> Json:
+    entry = reader.data.at("assumed").at(name)
+    entry.known(name, reader.measures, "a measure")
+    measure = reader.measures[name]
+    levels = dict(measure.levels)
+    if "endpoints" in reader.declared:
+        levels["endpoint"] = (*reader.declared["endpoints"], *entry.get("other_endpoints", ()))
+    for block in (entry, *entry.entries("cells")):
+        if not measure.least <= block["mean"] <= measure.most:
+            cause = (
+                f"{block['mean']:g} is outside the range of `{name}`, [{measure.least:g}, {measure.most:g}]."
             )
-    return assumed
+            raise block.refuse(cause, "Write 10% as 0.10." if measure.is_rate else "", "mean")
+        block.at("where").levels(levels, f"a factor of `{name}`")
+    if "applies" in entry and not measure.condition:
+        raise entry.refuse(f"`{name}` has no `when`, so all rows apply.", "Remove this.", "applies")
+    if "persistence" in entry and not measure.has_rounds:
+        raise entry.refuse(f"`{name}` has no rounds.", "Remove this.", "persistence")
+    if measure.binary and entry["noise"]:
+        raise entry.refuse("a yes or a no has the noise that its rate gives it.", "Remove this.", "noise")
+    return dict(entry)
 
 
-def _check_mean(reader: PlanReader, measure: Measure, mean: float, *path: str | int) -> None:
-    if not measure.least <= mean <= measure.most:
-        hint = " Write 10% as 0.10." if measure.is_rate else ""
-        limits = f"[{measure.least:g}, {measure.most:g}]"
-        raise reader.refuse(
-            f"{mean:g} is outside the range of `{measure.name}`, {limits}.{hint}", *path, "mean"
-        )
-
-
-def _read_power(reader: PlanReader, contrasts: Mapping[str, Contrast]) -> Json | None:
-    if (entry := reader.data.get("power")) is None:
-        return None
+def _read_power(reader: PlanReader, entry: Block) -> Json:
     if not entry.keys() & _OWN_SCENARIO:
         if key := min(entry.keys() & _DEFAULTS, default=None):
-            raise reader.refuse("goes only with `raises`. Say what you expect under `assumed`.", "power", key)
+            raise entry.refuse("goes only with `raises`.", "Say what you expect under `assumed`.", key)
         if "contrast" in entry:
-            judged = [name for name, contrast in contrasts.items() if contrast.is_judged]
-            reader.known(entry["contrast"], judged, "a contrast with a verdict", "power", "contrast")
+            entry.choice("contrast", reader.judged, "a contrast with a verdict")
         return dict(entry)
-    reader.require(entry, ("contrast", *_OWN_SCENARIO), "power")
-    entry = _DEFAULTS | {key: value for key, value in entry.items() if value is not None}
+    entry.require("contrast", *_OWN_SCENARIO)
+    spec = _DEFAULTS | {key: value for key, value in entry.items() if value is not None}
     usable = [
         name
-        for name, c in contrasts.items()
+        for name, c in reader.contrasts.items()
         if c.measure.is_rate and c.measure.unit == "world" and c.is_judged
-        if not (c.across or c.between or c.parts[0].worlds or c.slope or c.measure.condition)
+        if c.is_plain and not (c.slope or c.measure.condition)
     ]
-    reader.known(entry["contrast"], usable, "a contrast of rates with a verdict", "power", "contrast")
-    contrast = contrasts[entry["contrast"]]
-    where = reader.document.where("power", "raises")
-    cells = select(
-        contrast.measure, entry["raises"], where, may_average=reader.estimator.averages_cells
-    ).cells
+    contrast = reader.contrasts[entry.choice("contrast", usable, "a contrast of rates with a verdict")]
+    measure = contrast.measure
+    cells = select(measure, entry["raises"], entry.where("raises"), reader.estimator.averaged(measure)).cells
     if abs(sum(contrast.weights.get(cell, 0) for cell in cells) - 1) > 1e-9:
-        raise reader.refuse(f"name one of the `plus` entries of `{contrast.name}`.", "power", "raises")
-    if entry["rate"] + max([entry["effect"], *entry["effects"]]) > 1:
-        raise reader.refuse("`rate` and an effect add up to more than 1. Lower one.", "power")
-    return {**entry, "raises": cells}
+        raise InputError(f"name one of the `plus` entries of `{contrast.name}`.", entry.where("raises"))
+    if spec["rate"] + max([spec["effect"], *spec["effects"]]) > 1:
+        raise entry.refuse("`rate` and an effect add up to more than 1.", "Lower one.")
+    return spec | {"raises": cells}
 
 
-def _read_phrases(reader: PlanReader, measures: Mapping[str, Measure]) -> Phrases:
-    """The plan's own come first, then the design's. A design names a column, as plans rename measures."""
-    given, offered = reader.data.get("phrases", {}), reader.declared.get("phrases", {})
-    for name, text in given.get("measures", {}).items():
-        reader.known(name, reader.all_measures, "a measure", "phrases", "measures", name)
+def _read_phrases(reader: PlanReader) -> Phrases:
+    """The plan's own words, else the design's. A design names a column, as plans rename measures."""
+    given, offered = reader.data.at("phrases"), reader.declared.get("phrases", {})
+    of_measures, of_columns = given.at("measures"), offered.get("columns", {})
+    for name, text in of_measures.items():
+        of_measures.known(name, reader.all_measures, "a measure", name)
         if VALUE not in text:
-            raise reader.refuse(f"say with {VALUE} where its mean goes.", "phrases", "measures", name)
-    _check_levels(reader, given.get("levels", {}), measures)
+            raise InputError(f"say with {VALUE} where its mean goes.", of_measures.where(name))
+    _check_levels(reader, given.at("levels"))
     return Phrases(
         world=given.get("world") or offered.get("world", _WORLD),
         measures={
-            name: given.get("measures", {}).get(name)
-            or offered.get("columns", {}).get(measure.column)
-            or _plain(measure)
-            for name, measure in measures.items()
+            name: of_measures.get(name) or of_columns.get(measure.column) or _plain(measure)
+            for name, measure in reader.measures.items()
         },
         levels={
             (factor, value): text
@@ -207,48 +166,41 @@ def _plain(measure: Measure) -> str:
     return f"“{measure.label}” {said}"
 
 
-def _check_levels(reader: PlanReader, given: Json, measures: Mapping[str, Measure]) -> None:
+def _check_levels(reader: PlanReader, given: Block) -> None:
     known: dict[str, list[str]] = {}
-    for measure in measures.values():
-        for factor, levels in levels_of(measure).items():
+    for measure in reader.measures.values():
+        for factor, levels in measure.levels.items():
             known.setdefault(factor, []).extend(levels)
-    of_worlds = [column.name for column in reader.tables.get(reader.data.get("subgroups", ""), ())]
     for factor, texts in given.items():
-        path = ("phrases", "levels", factor)
-        reader.known(factor, [*known, *of_worlds], "a factor or a column of the worlds", *path)
-        for value in texts if factor in known else ():
-            require_level(factor, value, known[factor], reader.document.where(*path, value))
+        given.known(factor, [*known, *reader.world_columns], "a factor or a column of the worlds", factor)
+        if factor in known:
+            for value in texts:
+                require_level(factor, value, known[factor], given.where(factor, value))
 
 
-def _read_rules(reader: PlanReader, contrasts: Mapping[str, Contrast]) -> tuple[Rule, ...]:
+def _read_rules(reader: PlanReader) -> tuple[Rule, ...]:
     found: dict[str, Rule] = {}
-    judged = {name: c for name, c in contrasts.items() if c.is_judged and not c.between}
-    for entry, path in reader.each(reader.data["rules"], "rules"):
+    judged = {name: c for name, c in reader.contrasts.items() if c.is_judged and not c.between}
+    for entry in reader.data.each("rules"):
         name = entry["name"]
-        reader.new_name(name, {*contrasts, *found}, *path, "name")
+        entry.require_new(name, {*reader.contrasts, *found})
         if not entry.keys() & _CONDITIONS:
-            raise reader.refuse("give it `bounded`, `below_zero` or `above_zero`.", *path)
-        named = [(key, part) for key in _CONDITIONS for part in entry.get(key, ())]
+            raise InputError("give it `bounded`, `below_zero` or `above_zero`.", entry.where())
+        conditions = {key: tuple(entry.get(key, ())) for key in _CONDITIONS}
+        named = [(key, part) for key, parts in conditions.items() for part in parts]
         for key, part in [*named, *((key, entry[key]) for key in _COMPANIONS if key in entry)]:
-            reader.known(part, judged, "a contrast with a verdict on each endpoint", *path, key)
+            entry.known(part, judged, "a contrast with a verdict on each endpoint", key)
             if key == "bounded" and judged[part].margin is None:
-                raise reader.refuse(f"`{part}` has no `margin` to be bounded by. Give it one.", *path, key)
+                raise entry.refuse(f"`{part}` has no `margin` to be bounded by.", "Give it one.", key)
             if key in ("below_zero", "above_zero") and judged[part].against:
-                raise reader.refuse(
-                    f"`{part}` is tested against {judged[part].null}, not zero. To ask for its verdict too, "
-                    "name it under another contrast's `beside`.",
-                    *path,
-                    key,
-                )
-        bounded = tuple(entry.get("bounded", ()))
-        pairs = (_harm_and_its_cure(judged, part) for part in bounded)
+                way_out = "To ask for its verdict too, name it under another contrast's `beside`."
+                raise entry.refuse(f"`{part}` is tested against {judged[part].null}, not zero.", way_out, key)
+        pairs = (_harm_and_its_cure(judged, part) for part in conditions["bounded"])
         without, removed = next((pair for pair in pairs if pair[0]), (None, None))
         found[name] = Rule(
             name,
             entry.get("title") or name,
-            bounded,
-            below_zero=tuple(entry.get("below_zero", ())),
-            above_zero=tuple(entry.get("above_zero", ())),
+            **conditions,
             on_pooled=entry.get("overall") == "pooled",
             among=entry.get("among"),
             without=entry.get("without", without),
@@ -258,7 +210,7 @@ def _read_rules(reader: PlanReader, contrasts: Mapping[str, Contrast]) -> tuple[
 
 
 def _harm_and_its_cure(contrasts: Mapping[str, Contrast], name: str) -> tuple[str | None, str | None]:
-    """Release 1's plans do not name them, but call them `harm` and `harm_removed:REMEDY`, or the like.
+    """The default `without` and `removed` of a rule: `harm` and `harm_removed:REMEDY`, or the like.
 
     Their difference must be the harm that is left. Failing that, `harm` goes with `harm:REMEDY`.
     """
@@ -277,15 +229,12 @@ def _harm_and_its_cure(contrasts: Mapping[str, Contrast], name: str) -> tuple[st
     return plain if colon and plain in contrasts else None, None
 
 
-def _validation(reader: PlanReader, measures: Collection[str]) -> Validation | None:
-    if not (given := reader.data.get("validate")):
-        return None
-    reader.known(given["measure"], measures, "a measure", "validate", "measure")
-    if given["measure"] not in reader.declared.get("can_be_labelled", ()):
-        raise reader.refuse(CANNOT_BE_LABELLED.format(given["measure"]), "validate", "measure")
-    if reader.data.get("inference") in (BETTING, T_AND_BETTING):
-        raise reader.refuse(
-            "corrected values have no range, so no bet can be made. Remove this.", "inference"
-        )
-    labellers = tuple(" ".join(name.split()) for name in given.get("labellers", ()))
-    return Validation(given["measure"], given["per_cell"], labellers)
+def _read_validation(reader: PlanReader, entry: Block) -> Validation:
+    measure = entry.choice("measure", reader.measures, "a measure")
+    if measure not in reader.declared.get("can_be_labelled", ()):
+        raise InputError(CANNOT_BE_LABELLED.format(measure), entry.where("measure"))
+    if reader.data.get("inference") in BETS:
+        cause = "corrected values have no range, so no bet can be made."
+        raise reader.data.refuse(cause, "Remove this.", "inference")
+    labellers = tuple(" ".join(name.split()) for name in entry.get("labellers", ()))
+    return Validation(measure, entry["per_cell"], labellers)

@@ -13,6 +13,7 @@ PER_CELL = 25
 """Labels, unless the plan says otherwise."""
 
 _NUMBER = {"type": "number"}
+_POSITIVE = {"type": "number", "exclusiveMinimum": 0}
 _SPREAD = {"type": "number", "minimum": 0, "maximum": 3}
 _VALUE = {"type": ["string", "number", "boolean"]}
 _SELECTOR = {
@@ -26,6 +27,7 @@ _SELECTOR = {
     },
 }
 _ONLY_IF = list_of(TEXT)
+_SOME = list_of(TEXT, minItems=1)
 _NAMES = list_of(TEXT, uniqueItems=True)
 _ENDPOINTS = {**_NAMES, "minItems": 1}
 _LABEL = {
@@ -62,6 +64,7 @@ _MEASURE = mapping(
         ),
     },
 )
+_WEIGHT = mapping({"where": _SELECTOR, "weight": _NUMBER}, ["where", "weight"])
 _CONTRAST = mapping(
     {
         "name": described(_LABEL, "Its name in the tables."),
@@ -87,11 +90,7 @@ _CONTRAST = mapping(
         "minus": described(list_of(_SELECTOR, default=[], maxItems=64), "The cells to subtract."),
         "mean": described(FLAG, "Takes the mean of each side's cells instead of their sum."),
         "weights": described(
-            list_of(
-                mapping({"where": _SELECTOR, "weight": _NUMBER}, ["where", "weight"]),
-                minItems=1,
-                maxItems=128,
-            ),
+            list_of(_WEIGHT, minItems=1, maxItems=128),
             "In place of `plus` and `minus`, a list such as `[{where: CELL, weight: 2}, ...]`.",
         ),
         "slope": described(
@@ -144,8 +143,7 @@ _CONTRAST = mapping(
             "follow luckproof's own sentence, marked as yours.",
         ),
         "margin": described(
-            {"type": "number", "exclusiveMinimum": 0},
-            "Its own, in place of the plan's. Only `equivalence` and a rule's `bounded` need one.",
+            _POSITIVE, "Its own, in place of the plan's. Only `equivalence` and a rule's `bounded` need one."
         ),
         "limit": described(_NUMBER, "For a check, the threshold for its upper limit."),
         "fails": described(TEXT, "For a check, what a failure means."),
@@ -157,13 +155,9 @@ _RULE = mapping(
         "name": described(_LABEL, "Its name in the tables."),
         "for_each": described(TEXT, "As for a contrast."),
         "title": described(TEXT, "Its name in words."),
-        "bounded": described(list_of(TEXT, minItems=1), "Contrasts that must be under their margins."),
-        "below_zero": described(
-            list_of(TEXT, minItems=1), "Contrasts whose whole intervals must be below zero."
-        ),
-        "above_zero": described(
-            list_of(TEXT, minItems=1), "Contrasts whose whole intervals must be above zero."
-        ),
+        "bounded": described(_SOME, "Contrasts that must be under their margins."),
+        "below_zero": described(_SOME, "Contrasts whose whole intervals must be below zero."),
+        "above_zero": described(_SOME, "Contrasts whose whole intervals must be above zero."),
         "overall": described(
             {"enum": ["every-endpoint", "pooled"]},
             "By default it passes only if it does on every pooled endpoint. `pooled` judges the pooled "
@@ -208,6 +202,24 @@ _SHOWN = list_of(
     mapping({"for_each": TEXT, "only_if": _ONLY_IF, "label": TEXT, "show": TEXT}, ["label", "show"]),
     minItems=1,
 )
+_LINES = mapping(
+    {
+        "x": list_of(_VALUE, minItems=1),
+        "x_axis": TEXT,
+        "for_each": TEXT,
+        "panels": named(named({"type": ["array", "string"], "items": TEXT}), minProperties=1),
+    },
+    required=["x"],
+)
+_CURVES = mapping(
+    {
+        "of": list_of(TEXT, minItems=1, maxItems=12, uniqueItems=True),
+        "over": {**TEXT, "default": ROUND},
+        "panels": TEXT,
+        "where": {**_SELECTOR, "default": {}},
+    },
+    required=["of"],
+)
 _FIGURE = mapping(
     {
         "name": described(NAME, "Names its files."),
@@ -216,28 +228,12 @@ _FIGURE = mapping(
         "caption": described({"type": "string", "default": ""}, "Stands below it."),
         "axis": described({"type": "string", "default": ""}, "Labels the axis of values."),
         "lines": described(
-            mapping(
-                {
-                    "x": list_of(_VALUE, minItems=1),
-                    "x_axis": TEXT,
-                    "for_each": TEXT,
-                    "panels": named(named({"type": ["array", "string"], "items": TEXT}), minProperties=1),
-                },
-                required=["x"],
-            ),
+            _LINES,
             "`x` labels, and `panels` of named lines with one cell or contrast for each `x`. A line may be "
             "one name that holds `{x}`. `for_each` repeats the lines, and `x_axis` labels the axis.",
         ),
         "curves": described(
-            mapping(
-                {
-                    "of": list_of(TEXT, minItems=1, maxItems=12, uniqueItems=True),
-                    "over": {**TEXT, "default": ROUND},
-                    "panels": TEXT,
-                    "where": {**_SELECTOR, "default": {}},
-                },
-                required=["of"],
-            ),
+            _CURVES,
             "The measures listed under `of`, drawn `over` the rounds or another factor. `panels` names a "
             "factor that gets a panel for each level, and `where` keeps to some levels.",
         ),
@@ -301,6 +297,32 @@ _POWER = mapping(
 DEFAULT_POWER: Json = {
     key: part["default"] for key, part in _POWER["properties"].items() if "default" in part
 }
+_ROBUSTNESS = mapping(
+    {
+        "bootstrap": described(
+            whole(0, 20_000, default=0),
+            "The number of resamples of worlds for a percentile interval. It is too narrow with "
+            "few worlds or events, and is withheld at zero width.",
+        ),
+        "gee": described(FLAG, "Only for runs that were registered before `models` took its place."),
+        "leave_one_out": described(FLAG, "Each result without each endpoint in turn."),
+    },
+    default={},
+)
+_VALIDATE = mapping(
+    {
+        "measure": described(TEXT, "The judge's measure."),
+        "per_cell": described(
+            whole(2, 10_000, default=PER_CELL),
+            "How many calls are labelled in each cell, for each endpoint.",
+        ),
+        "labellers": described(
+            _SOME,
+            "Who will label. The result waits for all of them. Without it, only the first sheet counts.",
+        ),
+    },
+    ["measure"],
+)
 _PHRASES = mapping(
     {
         "world": described(TEXT, 'Completes "A world is ...".'),
@@ -329,8 +351,7 @@ PLAN: Json = mapping(
             "0.05 gives 95% intervals.",
         ),
         "margin": described(
-            {"type": "number", "exclusiveMinimum": 0},
-            "The size, in the measure's units, under which a contrast is too small to matter.",
+            _POSITIVE, "The size, in the measure's units, under which a contrast is too small to matter."
         ),
         "inference": described(
             {"enum": list(INFERENCES)},
@@ -366,40 +387,9 @@ PLAN: Json = mapping(
             "Regressions, with errors clustered by world. A coefficient gets no verdict.",
         ),
         "robustness": described(
-            mapping(
-                {
-                    "bootstrap": described(
-                        whole(0, 20_000, default=0),
-                        "The number of resamples of worlds for a percentile interval. It is too narrow with "
-                        "few worlds or events, and is withheld at zero width.",
-                    ),
-                    "gee": described(
-                        FLAG, "Only for runs that were registered before `models` took its place."
-                    ),
-                    "leave_one_out": described(FLAG, "Each result without each endpoint in turn."),
-                },
-                default={},
-            ),
-            "Further analyses of the pooled confirmatory contrasts, and of those beside them.",
+            _ROBUSTNESS, "Further analyses of the pooled confirmatory contrasts, and of those beside them."
         ),
-        "validate": described(
-            mapping(
-                {
-                    "measure": described(TEXT, "The judge's measure."),
-                    "per_cell": described(
-                        whole(2, 10_000, default=PER_CELL),
-                        "How many calls are labelled in each cell, for each endpoint.",
-                    ),
-                    "labellers": described(
-                        list_of(TEXT, minItems=1),
-                        "Who will label. The result waits for all of them. Without it, only the first sheet "
-                        "counts.",
-                    ),
-                },
-                ["measure"],
-            ),
-            "Registers that a judge will be checked against labels.",
-        ),
+        "validate": described(_VALIDATE, "Registers that a judge will be checked against labels."),
         "phrases": described(_PHRASES, "Your words for the report's plain sentences."),
         "answer_each_endpoint": described(
             FLAG, "Leads with each endpoint's answers. A registered run always leads with the pooled ones."

@@ -1,26 +1,12 @@
 """A plan in words, for the registration document and the report's methods."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from luckproof.analysis.conditions import selection_note
-from luckproof.analysis.plan.terms import (
-    ABOVE,
-    BELOW,
-    BETTING,
-    CLUSTERED,
-    EQUIVALENCE,
-    GENERAL,
-    SOUGHT,
-    T_AND_BETTING,
-    TWO_SIDED,
-    Contrast,
-    Plan,
-    Rule,
-    Validation,
-)
-
-_RELATIONS = "A ratio of two contrasts has Fieller's interval, and a slope is that of least squares."
+from luckproof.analysis.notes import selection_note
+from luckproof.analysis.plan import terms
+from luckproof.analysis.plan.terms import ABOVE, BELOW, EQUIVALENCE, TWO_SIDED, Contrast, Plan, Rule, spelled
 
 
 class Wording(NamedTuple):
@@ -46,6 +32,11 @@ class Wording(NamedTuple):
     kinds_of_world: str = "A comparison between kinds of world has Satterthwaite's degrees of freedom."
     reversed: str = "it passes the same test in the other direction"
     simulated: str = "Simulated agents are pooled only in a panel that has no real model."
+    uneven_endpoints: str = "Endpoints with unequal numbers of worlds are weighed {how}."
+    endpoints_differ: str = (
+        "For each contrast with a verdict, a repeated-measures F test over the worlds, with Greenhouse "
+        "and Geisser’s degrees of freedom, asks whether the pooled endpoints differ. It gives no verdict."
+    )
     outside_extremes: str = "An estimate that lies outside those extremes is flagged."
     resent: str = (
         "Calls that were sent more than once are counted by cell. Each verdict is also given with those "
@@ -66,12 +57,12 @@ def describe_plan(plan: Plan) -> dict[str, str]:
     }
 
 
-def _validation(plan: Plan, validate: Validation) -> str:
+def _validation(plan: Plan, validate: terms.Validation) -> str:
     chosen = "the labelled calls are taken to have been chosen at random"
     if validate.per_cell:
         chosen = f"the {validate.per_cell:,} calls with the lowest hash of the seal and their id are labelled"
     sheets = ""
-    if validate.per_cell and plan.estimator.registers_labellers:
+    if validate.per_cell and validate.first_sheets_count:
         whose = f"of each of {', '.join(validate.labellers)}" if validate.labellers else "that is taken in"
         sheets = f" The first sheet {whose} counts, and no other."
     return (
@@ -89,27 +80,23 @@ def verdict_key(plan: Plan) -> dict[str, str]:
     tests = [test for test in (ABOVE, BELOW, TWO_SIDED) if any(c.test == test for c in judged)]
     nulls = {contrast.null for contrast in judged}
     null, key = min(nulls) if len(nulls) == 1 else "its value of no effect", {}
-    by = {GENERAL: "the general test", T_AND_BETTING: "both the t test and the bet"}.get(
-        plan.inference, "its test"
-    )
+    by, limits = {
+        terms.GENERAL: ("the general test", "the general interval stays"),
+        terms.T_AND_BETTING: ("both the t test and the bet", "both the interval and the bet stay"),
+    }.get(plan.inference, ("its test", "the interval stays"))
     holm = ", after any adjustment for several tests"
-    side = f"{SOUGHT[tests[0]]} {null}" if len(tests) == 1 else f"on the side of {null} that is tested"
+    side = f"{terms.SOUGHT[tests[0]]} {null}" if len(tests) == 1 else f"on the side of {null} that is tested"
     is_directed = bool({ABOVE, BELOW} & set(tests))
     if tests:
         key["effect"] = f"it is shown to be {side} by {by}{holm}"
     if any(c.margin is not None and c.test != EQUIVALENCE for c in judged):
-        interval = {
-            GENERAL: "the general interval stays",
-            T_AND_BETTING: "both the interval and the bet stay",
-        }
-        under = f"{interval.get(plan.inference, 'the interval stays')} short of the margin"
-        key |= {"bounded": f"{under}, which is no proof of no effect", "small": "both"}
+        key |= {"bounded": f"{limits} short of the margin, which is no proof of no effect", "small": "both"}
     if plan.estimator.wording.reversed and is_directed:
         key["reversed"] = plan.estimator.wording.reversed
     if any(contrast.test == EQUIVALENCE for contrast in judged):
         key["equivalent"] = f"it is shown to be within the margin on both sides of {null} by {by}{holm}"
         key["different"] = "it is shown to be beyond that margin"
-    if tests and plan.estimator.wording.general and plan.inference != CLUSTERED:
+    if tests and plan.estimator.wording.general and plan.inference != terms.CLUSTERED:
         key["effect_here"] = f"none of those holds, but it is shown to be {side} in the sample that was run"
         if is_directed:
             key["reversed_here"] = "the same holds in the other direction"
@@ -122,23 +109,22 @@ def fragile_meaning(plan: Plan, has_calls: bool = True) -> str:
     causes = ["the missing answers"]
     if plan.validate:
         causes.append("the skipped labels")
-    if has_calls and plan.estimator.counts_resent_calls:
+    if has_calls and plan.estimator.wording.resent:
         causes.append("the first replies of calls that were sent again")
-    return (
-        f"A verdict is fragile if {', or '.join(causes)}{',' if len(causes) > 1 else ''} could overturn it."
-    )
+    comma = "," if len(causes) > 1 else ""
+    return f"A verdict is fragile if {', or '.join(causes)}{comma} could overturn it."
 
 
 def _hypotheses(plan: Plan) -> str:
     sentences = []
     for number, contrast in enumerate(plan.of_tier("confirmatory"), 1):
         claim = contrast.hypothesis or f"{contrast.title} is {contrast.sought}."
-        sentences.append(f"H{number} ({contrast.name}): {claim} It is {contrast.definition}.")
+        sentences.append(f"H{number} ({contrast.name}): {claim} It is {definition(contrast)}.")
         if contrast.hypothesis and (contrast.test != ABOVE or contrast.against):
             sentences.append(f"The test is whether it is {contrast.sought}.")
         for beside in plan.with_beside(contrast)[1:]:
             sentences.append(f"The claim also needs {beside.name} to be {beside.sought}.")
-            sentences.append(f"That is {beside.definition}.")
+            sentences.append(f"That is {definition(beside)}.")
     secondary = [_secondary(contrast) for contrast in plan.of_tier("secondary")]
     if secondary:
         sentences.append(f"Secondary contrasts: {', '.join(secondary)}.")
@@ -185,13 +171,13 @@ def _estimation(plan: Plan) -> str:
     if any(measure.samples > 1 for measure in plan.measures):
         sentences.append("Several answers in one cell of a set are averaged first, and count as one.")
     sentences += _rounds_draws_and_conditions(plan)
-    if plan.inference == T_AND_BETTING:
+    if plan.inference == terms.T_AND_BETTING:
         sentences.append(
             f"The sets of a world are averaged, and {plan.confidence} intervals are Student's t over the "
             "worlds. Where all n worlds give the same value, the interval reaches toward each end of the "
             f"contrast's range by the share 1 − {plan.alpha / 2:g}^(1/n)."
         )
-    elif plan.inference == BETTING:
+    elif plan.inference == terms.BETTING:
         sentences.append(wording.betting)
     else:
         sentences.append(
@@ -206,16 +192,18 @@ def _estimation(plan: Plan) -> str:
     sentences.append(wording.general)
     if wording.general and not all(measure.has_range for measure in plan.measures):
         sentences.append("An open end is taken at twice the distance of the furthest world from the mean.")
-    if plan.inference != BETTING and any(c.across or len(c.parts) > 1 for c in plan.contrasts.values()):
+    if plan.inference != terms.BETTING and any(c.across or len(c.parts) > 1 for c in plan.contrasts.values()):
         sentences.append(wording.kinds_of_world)
     if any(plan.clusters(measure.table) for measure in plan.measures):
         sentences.append("Worlds with the same prompts, or the same value of `worlds.cluster`, count as one.")
     sentences += ["Endpoints are a fixed panel, so results speak of that panel only.", wording.simulated]
-    if plan.estimator.evens_endpoints and not plan.weighs_worlds_equally:
+    if not plan.weighs_worlds_equally:
         how = "equally" if plan.weigh_endpoints == "equally" else "by those numbers"
-        sentences.append(f"Endpoints with unequal numbers of worlds are weighed {how}.")
+        sentences.append(wording.uneven_endpoints.format(how=how))
     if any(contrast.relation for contrast in plan.contrasts.values()):
-        sentences.append(_RELATIONS)
+        sentences.append(
+            "A ratio of two contrasts has Fieller's interval, and a slope is that of least squares."
+        )
     return " ".join(filter(None, sentences))
 
 
@@ -248,34 +236,40 @@ def _decision_rules(plan: Plan) -> str:
         f"for equivalence two one-sided ones at {half} each": EQUIVALENCE in tests,
     }
     elsewhere = "" if endpoint_adjustment(plan) or any(c.family for c in judged) else " and none elsewhere"
-    verdicts = "; ".join(f"{word} if {meaning}" for word, meaning in verdict_key(plan).items())
-    sentences = (
-        [
+    sentences = []
+    if judged:
+        verdicts = "; ".join(f"{word} if {meaning}" for word, meaning in verdict_key(plan).items())
+        sentences += [
             f"Tests are {', or '.join(words for words, is_used in levels.items() if is_used)}, with Holm's "
-            f"adjustment over the pooled confirmatory contrasts{elsewhere}. A contrast's verdict is: "
-            f"{verdicts}."
+            f"adjustment over the pooled confirmatory contrasts{elsewhere}.",
+            f"A contrast's verdict is: {verdicts}.",
         ]
-        if judged
-        else []
-    )
     margins = [f"{plan.margin:g}"] if plan.margin is not None else []
-    if margins := margins + [f"{c.margin:g} for {c.name}" for c in judged if c.margin != plan.margin]:
-        sentences.append(
-            f"The margin ({'; '.join(margins)}) is the size below which a contrast counts as small."
-        )
+    margins += [f"{c.margin:g} for {c.name}" for c in judged if c.margin != plan.margin]
+    if margins:
+        sizes = "; ".join(margins)
+        sentences.append(f"The margin ({sizes}) is the size below which a contrast counts as small.")
     if any(contrast.against and contrast.margin is not None for contrast in judged):
         sentences.append("A margin counts from the value that a contrast is tested against.")
-    if plan.inference == T_AND_BETTING:
+    if plan.inference == terms.T_AND_BETTING:
         sentences.append(
             "Each t test must be joined by a betting test (Waudby-Smith and Ramdas), which stakes 0.75 of "
             f"the most that it can on each world. An effect needs a betting p under {plan.alpha:g}, with the "
             f"same adjustment, and a bound needs one of at most {half} against the margin."
         )
-    if plan.inference == GENERAL:
+    if plan.inference == terms.GENERAL:
         sentences.append(
             "The general test is that of Gaffke's bound. Rules and checks rest on that bound too."
         )
-    sentences += map(_rule, plan.rules)
+    for rule in plan.rules:
+        overall = (
+            "if the pooled contrasts do so"
+            if rule.on_pooled
+            else "only if it passes on every pooled endpoint"
+        )
+        sentences.append(
+            f"{rule.title} passes on an endpoint if {rule_conditions(rule)}, and overall {overall}."
+        )
     sentences += [
         f"An endpoint fails the {check.name} check unless the upper limit of “{check.title}” is under "
         f"{check.limit:g}; it is then flagged, and stays in the pooled result."
@@ -292,13 +286,6 @@ def rule_conditions(rule: Rule) -> str:
         "the intervals of {} lie above zero": rule.above_zero,
     }
     return " and ".join(words.format(", ".join(names)) for words, names in conditions.items() if names)
-
-
-def _rule(rule: Rule) -> str:
-    overall = (
-        "if the pooled contrasts do so" if rule.on_pooled else "only if it passes on every pooled endpoint"
-    )
-    return f"{rule.title} passes on an endpoint if {rule_conditions(rule)}, and overall {overall}."
 
 
 def _missing_data(plan: Plan) -> str:
@@ -329,7 +316,7 @@ def _robustness(plan: Plan) -> str:
     if plan.robustness["leave_one_out"]:
         ways.append("without each endpoint in turn")
     mixture = plan.estimator.wording.mixture
-    if mixture and plan.inference != BETTING and any(c.measure.has_range for c in plan.headline):
+    if mixture and plan.inference != terms.BETTING and any(c.measure.has_range for c in plan.headline):
         ways.append(mixture)
     if resamples := plan.robustness["bootstrap"]:
         ways.append(f"with a percentile interval from {resamples:,} bootstrap resamples of worlds")
@@ -339,3 +326,87 @@ def _robustness(plan: Plan) -> str:
         f"The pooled confirmatory contrasts, and those beside them, are also given {'; '.join(ways)}. "
         "These are for comparison: by this plan, a verdict comes from the main analysis alone."
     )
+
+
+# One contrast in words.
+
+
+def listed(levels: Sequence[str]) -> str:
+    """The levels between commas. A run of whole numbers is given by its ends."""
+    if len(levels) > 3 and levels[0].isdecimal():
+        first = int(levels[0])
+        if list(levels) == [str(number) for number in range(first, first + len(levels))]:
+            return f"{levels[0]} to {levels[-1]}"
+    return ", ".join(levels)
+
+
+def _where(levels: Mapping[str, Sequence[str]]) -> str:
+    named = [f"{factor} is {'any of ' if len(at) > 1 else ''}{listed(at)}" for factor, at in levels.items()]
+    return f" where {' and '.join(named)}" if named else ""
+
+
+def compared(contrast: Contrast, name_of: Callable[[str], str] = str, joint: str = " less ") -> str:
+    """The endpoints that it compares, such as "a less b". Empty if it compares none."""
+    weights = (contrast.between or {}).items()
+    sides = ([name_of(endpoint) for endpoint, weight in weights if sign * weight > 0] for sign in (1, -1))
+    return joint.join(s[0] if len(s) == 1 else f"the mean of {' and '.join(s)}" for s in sides if s)
+
+
+def formula(contrast: Contrast) -> str:
+    """Its sum, written out with p(cell) for each mean."""
+    summands = []
+    for part in contrast.parts:
+        among = "".join(f", {column} {value}" for column, value in part.worlds.items())
+        for cell, weight in part.weights.items():
+            if weight:
+                size = "" if abs(weight) == 1 else f"{abs(weight):.3g} "
+                summands.append(f"{'+' if weight > 0 else '−'} {size}p({spelled(cell)}{among})")
+    text = " ".join(summands).removeprefix("+ ")
+    if contrast.slope:
+        text = f"the least-squares change for one unit of {contrast.slope}: {text}"
+    return text + _further_comparisons(contrast)
+
+
+def definition(contrast: Contrast) -> str:
+    """What it is, in words that follow "It is". A mean or a slope over many cells is named once."""
+    label, means = f"the mean of “{contrast.measure.label}”", _means(contrast)
+    if not means:
+        return f"{formula(contrast)}, with p({spelled(contrast.measure.factors)}) {label}"
+    if contrast.parts[0].along:
+        label = f"the least-squares change in {label} for one unit of {contrast.slope}"
+    shared = {f: at for f, at in means[0][1].items() if all(levels[f] == at for _, levels in means)}
+    phrases: list[str] = []
+    for weight, levels in means:
+        size = "" if math.isclose(abs(weight), 1) else f"{abs(weight):.3g} times "
+        where = _where({factor: at for factor, at in levels.items() if factor not in shared})
+        phrases.append(f"{'plus' if weight > 0 else 'minus'} {size}{'that' if phrases else label}{where}")
+    text = ", ".join(phrases).removeprefix("plus ")
+    if fixed := _where({factor: at for factor, at in shared.items() if len(at) == 1}):
+        text += f", all{fixed}" if len(means) > 1 else fixed
+    if over := [f"{factor} {listed(at)}" for factor, at in shared.items() if len(at) > 1]:
+        text += f", taken over {' and '.join(over)}"
+    return text + _further_comparisons(contrast)
+
+
+def _means(contrast: Contrast) -> list[tuple[float, dict[str, list[str]]]]:
+    """Each term's weight and levels. Empty unless each holds every combination of its levels."""
+    means = []
+    for part in contrast.parts:
+        along = dict(zip(part.weights, part.along, strict=False))
+        for cells in part.by_term:
+            columns = zip(contrast.measure.factors, zip(*cells, strict=True), strict=True)
+            levels = {factor: list(dict.fromkeys(column)) for factor, column in columns}
+            if math.prod(map(len, levels.values())) != len(cells):
+                return []
+            weight = math.fsum(part.weights[cell] * along.get(cell, 1) for cell in cells)
+            means.append((weight, levels | {column: [at] for column, at in part.worlds.items()}))
+    return means
+
+
+def _further_comparisons(contrast: Contrast) -> str:
+    text = ""
+    if across := contrast.across:
+        text += f", where {across.column} is {across.plus}, less the same where it is {across.minus}"
+    if contrast.between:
+        text += f", on {compared(contrast, joint=', less the same on ')} in the same worlds"
+    return text

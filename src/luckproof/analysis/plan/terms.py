@@ -5,25 +5,23 @@ in one or more `Part`s. A `Rule` asks several contrasts to show something togeth
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
-from luckproof.protocol.calls import Json
+from luckproof.protocol.calls import UNAVAILABLE, Json
 
 if TYPE_CHECKING:
     from luckproof.analysis.estimator import Estimator
 
 ABOVE, BELOW, TWO_SIDED, EQUIVALENCE = TESTS = ("above", "below", "two-sided", "equivalence")
 SOUGHT = {ABOVE: "above", BELOW: "below", TWO_SIDED: "different from", EQUIVALENCE: "within the margin of"}
-GENERAL, CLUSTERED, BETTING, T_AND_BETTING = INFERENCES = (
-    "t-and-gaffke",
-    "clustered-t",
-    "betting",
-    "t-and-betting",
-)
+BETTING, T_AND_BETTING = BETS = ("betting", "t-and-betting")
+GENERAL, CLUSTERED = "t-and-gaffke", "clustered-t"
+INFERENCES = (GENERAL, CLUSTERED, *BETS)
 LINEAR, LOGISTIC = FAMILIES = ("linear", "logistic")
 
 ROUND = "round"
@@ -38,20 +36,6 @@ Cell = tuple[str, ...]
 
 def spelled(cell: Cell) -> str:
     return "/".join(cell) if cell else "all"
-
-
-def listed(levels: Sequence[str]) -> str:
-    """A run of whole numbers is given by its ends."""
-    if len(levels) > 3 and levels[0].isdecimal():
-        first = int(levels[0])
-        if list(levels) == [str(number) for number in range(first, first + len(levels))]:
-            return f"{levels[0]} to {levels[-1]}"
-    return ", ".join(levels)
-
-
-def _where(levels: Mapping[str, Sequence[str]]) -> str:
-    named = [f"{factor} is {'any of ' if len(at) > 1 else ''}{listed(at)}" for factor, at in levels.items()]
-    return f" where {' and '.join(named)}" if named else ""
 
 
 @dataclass(frozen=True)
@@ -104,19 +88,30 @@ class Measure:
         """The levels of the dealt factors and the draws: a world need not have each of them."""
         return {**self.dealt, **{name: tuple(dict.fromkeys(levels)) for name, levels in self.drawn.items()}}
 
+    @cached_property
+    def levels(self) -> Mapping[str, tuple[str, ...]]:
+        """Those of each crossed factor, each dealt one and each `choice` draw."""
+        columns = zip(self.factors, zip(*self.cells, strict=True), strict=False)
+        return {factor: tuple(dict.fromkeys(column)) for factor, column in columns} | self.uncrossed
+
     @property
     def is_rate(self) -> bool:
         return (self.least, self.most) == (0, 1)
 
     @property
     def has_rounds(self) -> bool:
-        if ROUND not in self.factors:
-            return False
-        return all(cell[self.factors.index(ROUND)].isdecimal() for cell in self.cells)
+        return ROUND in self.factors and all(map(str.isdecimal, self.levels[ROUND]))
 
     @property
     def has_range(self) -> bool:
         return math.isfinite(self.most - self.least)
+
+    def by_factor(self, cell: Cell) -> dict[str, str]:
+        return dict(zip(self.factors, cell, strict=True))
+
+    def narrowed(self, cell: Cell, factors: Collection[str]) -> Cell:
+        """The cell's levels of only these factors."""
+        return tuple(value for factor, value in zip(self.factors, cell, strict=True) if factor in factors)
 
     def cell_of(self, row: Json) -> Cell:
         """The row's levels. They need not be among `cells`, and the row is then left out."""
@@ -124,6 +119,11 @@ class Measure:
         if self.last_round and row[ROUND] != self.last_round:
             return (*cell, "before the end")
         return cell
+
+    def rows_in(self, table: Iterable[Json], endpoints: Collection[str]) -> Iterator[Json]:
+        """The rows of its cells that these endpoints were to be asked."""
+        cells, asked = set(self.cells), (row for row in table if row["status"] != UNAVAILABLE)
+        return (row for row in asked if row[self.endpoint] in endpoints and self.cell_of(row) in cells)
 
     def applies_to(self, row: Json) -> bool:
         return self.condition is None or row[self.condition.column] in (None, True)
@@ -145,6 +145,15 @@ class Measure:
         return f"repeated:{self.cell_name(cell)}"
 
 
+def several_rows(measure: Measure, cell: Cell, plan_path: str) -> InputError:
+    return InputError(
+        f"the table `{measure.table}` has several rows for {spelled(cell)} in one {measure.unit} "
+        "and endpoint.",
+        f"{plan_path}: measures.{measure.name}.cells",
+        "Add the factor that tells them apart.",
+    )
+
+
 @dataclass(frozen=True)
 class Part:
     """What a contrast adds up in one kind of world. Most contrasts have one part, for every world."""
@@ -158,6 +167,14 @@ class Part:
     """Each cell's level, where a term is the slope of its cells instead of their mean."""
     scale: float = 1
     """The weight of its heaviest term, so that the room for rare events is in the contrast's own units."""
+
+    @property
+    def by_term(self) -> list[list[Cell]]:
+        """The cells of each term."""
+        terms: dict[int, list[Cell]] = {}
+        for cell, term in zip(self.weights, self.terms, strict=False):
+            terms.setdefault(term, []).append(cell)
+        return list(terms.values())
 
     def among(self, column: str, value: str) -> "Part":
         """The part in only the worlds with that value. No world has two, so a second one leaves none."""
@@ -262,6 +279,11 @@ class Contrast:
         return self.tier in ("confirmatory", "secondary")
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it compares nothing but cells within a world."""
+        return not (self.across or self.between or self.relation or self.parts[0].worlds)
+
+    @property
     def is_level(self) -> bool:
         """Whether it is a mean of cells, and no difference."""
         if self.across or self.between or self.relation:
@@ -314,8 +336,6 @@ class Contrast:
             for cell in part.weights
         }
 
-    # In words.
-
     @property
     def null(self) -> str:
         """The value that means no effect."""
@@ -327,78 +347,27 @@ class Contrast:
         return f"{SOUGHT[self.test]} {self.null}"
 
     def compared(self, name_of: Callable[[str], str] = str) -> str:
-        """Its endpoints in words, such as "a less b". Empty if it compares none."""
-        return " less ".join(self._endpoint_sides(name_of)) if self.between else ""
+        from luckproof.analysis.plan.plan_text import compared
 
-    def _endpoint_sides(self, name_of: Callable[[str], str]) -> list[str]:
-        assert self.between
-        added = [name_of(endpoint) for endpoint, weight in self.between.items() if weight > 0]
-        taken = [name_of(endpoint) for endpoint, weight in self.between.items() if weight < 0]
-        return [side[0] if len(side) == 1 else f"the mean of {' and '.join(side)}" for side in (added, taken)]
+        return compared(self, name_of)
 
     @property
     def formula(self) -> str:
-        """Its sum, written out with p(cell) for each mean."""
-        terms = []
-        for part in self.parts:
-            among = "".join(f", {column} {value}" for column, value in part.worlds.items())
-            for cell, weight in part.weights.items():
-                if not weight:
-                    continue
-                size = "" if abs(weight) == 1 else f"{abs(weight):.3g} "
-                terms.append(f"{'+' if weight > 0 else '−'} {size}p({spelled(cell)}{among})")
-        text = " ".join(terms).removeprefix("+ ")
-        if self.slope:
-            text = f"the least-squares change for one unit of {self.slope}: {text}"
-        return text + self._further_comparisons
+        from luckproof.analysis.plan.plan_text import formula
+
+        return formula(self)
 
     @property
     def definition(self) -> str:
-        """What it is, in words that follow "It is". A mean or a slope over many cells is named once."""
-        label, means = f"the mean of “{self.measure.label}”", self._means()
-        if not means:
-            return f"{self.formula}, with p({'/'.join(self.measure.factors) or 'all'}) {label}"
-        if self.parts[0].along:
-            label = f"the least-squares change in {label} for one unit of {self.slope}"
-        shared = {f: at for f, at in means[0][1].items() if all(levels[f] == at for _, levels in means)}
-        phrases: list[str] = []
-        for weight, levels in means:
-            size = "" if math.isclose(abs(weight), 1) else f"{abs(weight):.3g} times "
-            where = _where({factor: at for factor, at in levels.items() if factor not in shared})
-            phrases.append(f"{'plus' if weight > 0 else 'minus'} {size}{'that' if phrases else label}{where}")
-        text = ", ".join(phrases).removeprefix("plus ")
-        if fixed := _where({factor: at for factor, at in shared.items() if len(at) == 1}):
-            text += f", all{fixed}" if len(means) > 1 else fixed
-        if over := [f"{factor} {listed(at)}" for factor, at in shared.items() if len(at) > 1]:
-            text += f", taken over {' and '.join(over)}"
-        return text + self._further_comparisons
+        from luckproof.analysis.plan.plan_text import definition
 
-    def _means(self) -> list[tuple[float, dict[str, list[str]]]]:
-        """Each term's weight and levels. Empty unless each holds every combination of its levels."""
-        means = []
-        for part in self.parts:
-            cells, weights = list(part.weights), list(part.weights.values())
-            for term in dict.fromkeys(part.terms):
-                held = [at for at, other in enumerate(part.terms) if other == term]
-                columns = zip(
-                    self.measure.factors, zip(*(cells[at] for at in held), strict=True), strict=True
-                )
-                levels = {factor: list(dict.fromkeys(column)) for factor, column in columns}
-                if math.prod(map(len, levels.values())) != len(held):
-                    return []
-                weight = math.fsum(weights[at] * (part.along[at] if part.along else 1) for at in held)
-                means.append((weight, levels | {column: [at] for column, at in part.worlds.items()}))
-        return means
+        return definition(self)
 
-    @property
-    def _further_comparisons(self) -> str:
-        text = ""
-        if across := self.across:
-            text += f", where {across.column} is {across.plus}, less the same where it is {across.minus}"
-        if self.between:
-            added, taken = self._endpoint_sides(str)
-            text += f", on {added}, less the same on {taken} in the same worlds"
-        return text
+
+def listed(levels: Sequence[str]) -> str:
+    from luckproof.analysis.plan.plan_text import listed
+
+    return listed(levels)
 
 
 @dataclass(frozen=True)
@@ -460,6 +429,8 @@ class Validation:
     """Zero for imported labels, which were chosen elsewhere."""
     labellers: tuple[str, ...] = ()
     """Whose sheets count. Without names, the first sheet alone does."""
+    first_sheets_count: bool = field(default=True, compare=False, repr=False)
+    """Otherwise everyone's latest sheet does."""
 
 
 @dataclass(frozen=True)
@@ -502,14 +473,19 @@ class Plan:
     weigh_endpoints: str = "equally"
     models: tuple[Model, ...] = ()
     warnings: tuple[str, ...] = ()
+    """What `check` says of a plan that is valid, but may not be what was meant."""
     faults: tuple[InputError, ...] = field(default=(), compare=False)
     """What no new registration may have, although a released one can."""
-    """What `check` says of a plan that is valid, but may not be what was meant."""
     clusters: Callable[[str], Mapping[int, int]] = field(default=lambda table: {}, compare=False)
     """For a table: each world that is not the first of its cluster, and the one that is."""
 
     def of_tier(self, tier: str) -> list[Contrast]:
         return [contrast for contrast in self.contrasts.values() if contrast.tier == tier]
+
+    @property
+    def confirmatory(self) -> list[str]:
+        """The names that form Holm's family."""
+        return [contrast.name for contrast in self.of_tier("confirmatory")]
 
     def measure(self, name: str) -> Measure:
         return next(measure for measure in self.measures if measure.name == name)
@@ -538,7 +514,7 @@ class Plan:
     @property
     def weighs_worlds_equally(self) -> bool:
         """Whether each world counts once, as it must in a bet. Otherwise each (world, endpoint) set does."""
-        return self.inference in (BETTING, T_AND_BETTING)
+        return self.inference in BETS
 
     @property
     def confidence(self) -> str:

@@ -1,16 +1,18 @@
 """How a plan's estimator and decision rules behave over many simulated studies."""
 
+import itertools
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from luckproof.analysis.judging import Judge, Judged, weigh
+from luckproof.analysis.judging import Judge, weigh
 from luckproof.analysis.plan.terms import ABOVE, BELOW, EQUIVALENCE, Contrast, Measure, Plan
 from luckproof.analysis.power.scenario import Scenario
-from luckproof.analysis.sets import Floats
-from luckproof.analysis.verdicts import INSIDE, Flags, confirms, confirms_here, loses_a_claim
+from luckproof.analysis.precision import tidy
+from luckproof.analysis.sets import Flags, Floats
+from luckproof.analysis.verdicts import INSIDE, confirms, confirms_here, loses_a_claim
 from luckproof.protocol.calls import Column, Json
 from luckproof.protocol.draws import Draws
 
@@ -32,13 +34,9 @@ DIAGNOSIS_COLUMNS = (
     Column("effect", "number", "The effect asked for."),
     Column("truth", "number", "The contrast's true value."),
     Column("studies", "integer", "Simulated studies."),
-    *(
-        column
+    *itertools.chain.from_iterable(
+        (Column(name, "number", meaning), Column(f"{name}_mcse", "number", "Its Monte Carlo error."))
         for name, meaning in _MEANS.items()
-        for column in (
-            Column(name, "number", meaning),
-            Column(f"{name}_mcse", "number", "Its Monte Carlo error."),
-        )
     ),
 )
 
@@ -61,7 +59,7 @@ def simulated_cells(measure: Measure, family: Sequence[Contrast]) -> Measure:
 
 def true_value(plan: Plan, contrast: Contrast, scenario: Scenario, pool: Sequence[str]) -> float:
     groups = Judge(plan, scenario.truth(), scenario.world_rows()).groups(contrast, pool)
-    return round(float(weigh(plan, groups).evidence.estimate), 10) + 0.0
+    return tidy(weigh(plan, groups).evidence.estimate)
 
 
 def diagnose(
@@ -73,7 +71,6 @@ def diagnose(
     truth = truths[target.name]
     needed = [c for c in family if c is target or c.name in target.besides]
     nulls = [c for c in family if (c is target or c.tier == "confirmatory") and _is_false(c, truths[c.name])]
-    confirmatory = [contrast.name for contrast in plan.of_tier("confirmatory")]
     sides = (False, True) if any(population.missing for population in scenario.populations) else ()
     label = (scenario.worlds, truth, *(population.world_spread for population in scenario.populations))
     random = np.random.default_rng(int.from_bytes(Draws(seed).digest("power", *label)))
@@ -83,24 +80,23 @@ def diagnose(
     for start in range(0, studies, step):
         judge = Judge(plan, scenario.studies(min(step, studies - start), random), worlds)
         groups = [(contrast, judge.groups(contrast, pool)) for contrast in family]
-        main = judge.judge(groups, confirmatory)
-        extremes = [judge.judge(groups, confirmatory, highest) for highest in sides]
+        main = judge.judge(groups, plan.confirmatory)
+        extremes = [judge.judge(groups, plan.confirmatory, highest) for highest in sides] or [main]
         fragile = {
-            name: _is_fragile(result, [other[name] for other in extremes]) for name, result in main.items()
+            name: np.any([loses_a_claim(judged.claims, other[name].claims) for other in extremes], axis=0)
+            for name, judged in main.items()
         }
         success = {c.name: confirms(c, main[c.name].claims) & ~fragile[c.name] for c in needed}
         result, is_inside = main[target.name].weighed.evidence, main[target.name].claims & INSIDE > 0
         never = np.zeros_like(is_inside)
+        shown_here = [confirms_here(c, one[c.name].claims) for c in needed for one in (main, *extremes)]
         batch = {
             "bias": result.estimate - truth,
             "half_width": (result.high - result.low) / 2,
             "coverage": (result.low <= truth) & (truth <= result.high),
             "detect": success[target.name],
             "claim": np.all(list(success.values()), axis=0),
-            "claim_here": np.all(
-                [confirms_here(c, judged[c.name].claims) for c in needed for judged in (main, *extremes)],
-                axis=0,
-            ),
+            "claim_here": np.all(shown_here, axis=0),
             "bound": is_inside & ~fragile[target.name],
             "fragile": fragile[target.name],
             "false_any": np.any([never, *(confirms(c, main[c.name].claims) for c in nulls)], axis=0),
@@ -114,11 +110,6 @@ def diagnose(
     for measure, found in seen.items():
         row[measure], row[f"{measure}_mcse"] = _mean_and_error(np.concatenate(found).astype(float))
     return row
-
-
-def _is_fragile(judged: Judged, extremes: Sequence[Judged]) -> Flags:
-    lost = [loses_a_claim(judged.claims, other.claims) for other in extremes]
-    return np.asarray(np.any([np.zeros(judged.claims.shape, dtype=bool), *lost], axis=0))
 
 
 def _is_false(contrast: Contrast, truth: float) -> bool:

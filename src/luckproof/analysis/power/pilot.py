@@ -11,10 +11,9 @@ from scipy import optimize
 from luckproof.analysis.intervals import by_world
 from luckproof.analysis.judging import Judge
 from luckproof.analysis.plan.terms import ROUND, Contrast, Measure
-from luckproof.analysis.power.population import USUAL_PERSISTENCE, chances_around
-from luckproof.analysis.power.scenario import Scenario
+from luckproof.analysis.power.scenario import USUAL_PERSISTENCE, Scenario, chances_around
 from luckproof.protocol.assumed import level
-from luckproof.protocol.calls import UNAVAILABLE, Json
+from luckproof.protocol.calls import Json
 
 _WIDEST_LOG_ODDS = 3
 _WORLDS_TO_MATCH_ON = 8000
@@ -23,15 +22,8 @@ _WORLDS_TO_MATCH_ON = 8000
 def assumed_from(
     measure: Measure, rows: Sequence[Json], endpoints: Collection[str], apart: Sequence[str]
 ) -> Json | None:
-    """`apart` names the columns, besides the cells' factors, whose levels get means of their own."""
-    factors, cells = (*measure.factors, *apart), set(measure.cells)
-    rows = [
-        row
-        for row in rows
-        if row["status"] != UNAVAILABLE
-        and row[measure.endpoint] in endpoints
-        and measure.cell_of(row) in cells
-    ]
+    """The entry for one measure. The levels of the columns `apart` get means of their own, as cells do."""
+    factors, rows = (*measure.factors, *apart), list(measure.rows_in(rows, endpoints))
     planned, rows = len(rows), list(filter(measure.applies_to, rows))
     answered = [row for row in rows if row[measure.column] is not None]
     if not answered:
@@ -51,21 +43,19 @@ def assumed_from(
     means = (by_cell.sum() + 0.5) / (by_cell.count() + 1) if measure.binary else by_cell.mean()
     frame["residual"] = frame["value"] - frame.groupby(["endpoint", "cell"])["value"].transform("mean")
     spread, noise = (_log_odds_spread(frame), 0.0) if measure.binary else _spread_and_noise(frame)
-    more = {"applies": _rounded(len(rows) / planned)} if measure.condition else {}
-    if measure.has_rounds:
-        more["persistence"] = _rounded(_persistence(measure, answered, list(frame["residual"])))
-    return {
+    cells = zip(levels.values(), means, strict=True)
+    entry = {
         "mean": _rounded(means.mean()),
-        "cells": [
-            {"where": where, "mean": _rounded(mean)}
-            for where, mean in zip(levels.values(), means, strict=True)
-            if where
-        ],
+        "cells": [{"where": where, "mean": _rounded(mean)} for where, mean in cells if where],
         "world_spread": _rounded(spread),
         "noise": _rounded(noise),
         "missing": _rounded(1 - len(answered) / len(rows)),
-        **more,
     }
+    if measure.condition:
+        entry["applies"] = _rounded(len(rows) / planned)
+    if measure.has_rounds:
+        entry["persistence"] = _rounded(_persistence(measure, answered, list(frame["residual"])))
+    return entry
 
 
 def _persistence(measure: Measure, rows: Sequence[Json], residuals: Sequence[float]) -> float:
@@ -94,11 +84,7 @@ def spreads_as_in_pilot(contrast: Contrast, pilot: Judge, scenario: Scenario, po
     simulated = Judge(pilot.plan, large.studies(1, np.random.default_rng(0)), large.world_rows())
     wanted, given = (_variance(judge, contrast, pool) for judge in (pilot, simulated))
     scale = math.sqrt(wanted / given) if wanted > 0 and given > 0 else 1
-    population = scenario.populations[0]
-    return {
-        "world_spread": _rounded(scale * population.world_spread),
-        "noise": _rounded(scale * population.noise),
-    }
+    return {key: _rounded(scale * getattr(scenario.populations[0], key)) for key in ("world_spread", "noise")}
 
 
 def _variance(judge: Judge, contrast: Contrast, pool: Sequence[str]) -> float:

@@ -25,27 +25,13 @@ def editor_schemas() -> dict[str, str]:
             schema["properties"]["plan"] = {"anyOf": [{"type": "string"}, {"$ref": "plan.schema.json"}]}
         schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
         # A declared design need not name its study.
-        named = {
-            "properties": {"study": {"const": name}},
-            "required": [] if name == "factorial" else ["study"],
-        }
+        required = [] if name == "factorial" else ["study"]
+        named = {"properties": {"study": {"const": name}}, "required": required}
         by_study.append({"if": named, "then": schema})
-    schemas = {
-        "protocol": {
-            "title": "A luckproof protocol",
-            "type": "object",
-            "properties": study,
-            "allOf": by_study,
-        },
-        "plan": {
-            "title": "A luckproof analysis plan",
-            **_standard(PLAN),
-        },
-    }
-    return {
-        f"{name}.schema.json": json.dumps(_DIALECT | schema, indent=1) + "\n"
-        for name, schema in schemas.items()
-    }
+    protocol = {"title": "A luckproof protocol", "type": "object", "properties": study, "allOf": by_study}
+    plan = {"title": "A luckproof analysis plan", **_standard(PLAN)}
+    schemas = {"protocol.schema.json": protocol, "plan.schema.json": plan}
+    return {name: json.dumps(_DIALECT | schema, indent=1) + "\n" for name, schema in schemas.items()}
 
 
 def _standard(schema: Json) -> Json:
@@ -61,7 +47,6 @@ def _standard(schema: Json) -> Json:
     plain = {key: convert(key, value) for key, value in schema.items() if key not in _OUR_OWN}
     if "array" in plain.get("type", ()) and "string" not in plain["type"]:
         meaning = {"description": plain.pop("description")} if "description" in plain else {}
-        return meaning | {
-            "anyOf": [plain, {"type": "string", "pattern": r"^\$[a-z_]+$"}, plain.get("items", {})]
-        }
+        list_name = {"type": "string", "pattern": r"^\$[a-z_]+$"}
+        return meaning | {"anyOf": [plain, list_name, plain.get("items", {})]}
     return plain

@@ -5,15 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import yaml
-
 from luckproof.analysis.judging import Judge
 from luckproof.analysis.plan.plan_schema import DEFAULT_POWER
 from luckproof.analysis.plan.terms import Contrast, Measure, Plan
 from luckproof.analysis.power.diagnosis import can_simulate, family_of, simulated_cells, true_value
 from luckproof.analysis.power.pilot import assumed_from, spreads_as_in_pilot
-from luckproof.analysis.power.population import Population, as_assumed, kinds_of, with_raised_cells
-from luckproof.analysis.power.scenario import Scenario
+from luckproof.analysis.power.scenario import Population, Scenario, as_assumed, kinds_of, with_raised_cells
 from luckproof.analysis.results import Results
 from luckproof.errors import InputError
 from luckproof.pipeline.experiment import Experiment
@@ -21,6 +18,7 @@ from luckproof.pipeline.results import read_results
 from luckproof.pipeline.runs.run import pilots_of
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
+from luckproof.protocol.yaml_text import as_yaml
 from luckproof.records.tables import read_parquet
 from luckproof.report.numbers import interval, percent
 
@@ -46,7 +44,7 @@ class Expectations:
 def expectations(root: Path, experiment: Experiment) -> Expectations:
     plan, subjects = experiment.plan, experiment.protocol.subjects
     if plan.power is None and plan.no_power:
-        raise InputError(f"{plan.path}: power: {plan.no_power}")
+        raise InputError(plan.no_power, f"{plan.path}: power")
     pool = [e.id for e in subjects if e.kind != "simulated"] or [e.id for e in subjects]
     counts = {endpoint.id: len(experiment.design.worlds_of(endpoint)) for endpoint in subjects}
     spec = plan.power or DEFAULT_POWER
@@ -63,18 +61,12 @@ def _with_raised_cells(
     target, source = plan.contrasts[spec["contrast"]], "From the plan"
     if pilot:
         spec, source = _rates_of_pilot(target, spec, read_results(pilot), pilot.name)
-    family = [
-        c
-        for c in family_of(plan, target, [target.measure.name])
-        if not (c.between or c.across or c.parts[0].worlds)
-    ]
+    family = [c for c in family_of(plan, target, [target.measure.name]) if c.is_plain]
     measure, shares = simulated_cells(target.measure, family), {e: panel.shares[e] for e in pool}
-    scenarios = {
-        effect: Scenario(
-            panel.worlds, shares, [with_raised_cells(measure, spec, effect, list(shares.values()))]
-        )
-        for effect in map(float, {0, spec["effect"], *spec["effects"]})
-    }
+    scenarios = {}
+    for effect in map(float, {0, spec["effect"], *spec["effects"]}):
+        population = with_raised_cells(measure, spec, effect, list(shares.values()))
+        scenarios[effect] = Scenario(panel.worlds, shares, [population])
     source += f": base rate {percent(spec['rate'])}, {percent(spec['missing'])} missing at random."
     return Expectations(spec, family, pool, scenarios, spec["effect"], source)
 
@@ -126,8 +118,7 @@ def _as_assumed(plan: Plan, spec: Json, panel: Scenario, pool: list[str], pilot:
     ]
     scenarios = {true_value(plan, target, scenario, pool): scenario for scenario in scaled}
 
-    population, name = whole.populations[0], target.measure.name
-    source, caveats = "From the plan", []
+    name, source, caveats = target.measure.name, "From the plan", []
     if pilot and name in piloted:
         label = "the simulated " if read_results(pilot).row(target.name, POOLED)["simulated"] else ""
         source = f"Means from the plan, and the rest from {label}{pilot.name}"
@@ -137,24 +128,24 @@ def _as_assumed(plan: Plan, spec: Json, panel: Scenario, pool: list[str], pilot:
                 "A pilot's few worlds give its effect only loosely. To plan for the smallest effect that "
                 "matters, put those means under `assumed`."
             )
-    spread = (
-        f"{population.world_spread:.3g} in log odds"
-        if population.measure.binary
-        else f"{population.world_spread:.3g}, noise {population.noise:.3g}"
-    )
-    source += (
-        f": {name} has means of {population.means.min():.4g} to {population.means.max():.4g}, a spread "
-        f"between worlds of {spread}, and {percent(population.missing)} missing at random."
-    )
-    if population.measure.condition:
-        source += f" It applies to {percent(population.applies)} of the rows."
-    if population.measure.has_rounds:
-        source += f" Rounds have a persistence of {population.persistence:.2g}."
-    text = yaml.safe_dump(
-        {"assumed": piloted}, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
-    )
+    source += f": {_in_words(whole.populations[0])}"
+    text = as_yaml({"assumed": piloted}, compact=True) if piloted else None
     effect = true_value(plan, target, scaled[-1], pool)
-    return Expectations(spec, family, pool, scenarios, effect, source, caveats, text if piloted else None)
+    return Expectations(spec, family, pool, scenarios, effect, source, caveats, text)
+
+
+def _in_words(population: Population) -> str:
+    measure, means = population.measure, population.means
+    unit = " in log odds" if measure.binary else f", noise {population.noise:.3g}"
+    text = (
+        f"{measure.name} has means of {means.min():.4g} to {means.max():.4g}, a spread between worlds of "
+        f"{population.world_spread:.3g}{unit}, and {percent(population.missing)} missing at random."
+    )
+    if measure.condition:
+        text += f" It applies to {percent(population.applies)} of the rows."
+    if measure.has_rounds:
+        text += f" Rounds have a persistence of {population.persistence:.2g}."
+    return text
 
 
 def _no_effect(population: Population, family: Sequence[Contrast]) -> float | None:
@@ -170,9 +161,9 @@ def _no_effect(population: Population, family: Sequence[Contrast]) -> float | No
 def _draws(measure: Measure, named: Collection[str], target: Contrast) -> list[dict[str, str]]:
     drawn = {name: levels for name, levels in measure.drawn.items() if name in named}
     if math.prod(map(len, drawn.values())) > _MOST_DRAWS:
+        way_out = "Name fewer draws in `assumed` and in the confirmatory contrasts."
         raise InputError(
-            f"{target.where}: `power` takes at most {_MOST_DRAWS:,} combinations of draws. Name fewer "
-            "draws in `assumed` and in the confirmatory contrasts."
+            f"`power` takes at most {_MOST_DRAWS:,} combinations of draws.", target.where, way_out
         )
     return kinds_of(drawn)
 
@@ -183,9 +174,8 @@ def _scenario(panel: Scenario, family: Sequence[Contrast], assumed: Json, target
     named |= {factor for contrast in family for factor in _dealt_in(contrast)}
     kinds = kinds_of({f: levels for m in measures for f, levels in m.dealt.items() if f in named})
     if panel.worlds < 2 * len(kinds):
-        raise InputError(
-            f"{target.where}: {panel.worlds} worlds give no interval for this. Use at least {2 * len(kinds)}."
-        )
+        way_out = f"Use at least {2 * len(kinds)}."
+        raise InputError(f"{panel.worlds} worlds give no interval for this.", target.where, way_out)
     populations = [
         as_assumed(m, assumed[m.name], list(panel.shares), kinds, _draws(m, named, target)) for m in measures
     ]
@@ -198,31 +188,29 @@ def _target(plan: Plan, spec: Json) -> Contrast:
         return plan.contrasts[spec["contrast"]]
     if judged := plan.of_tier("confirmatory") or plan.of_tier("secondary"):
         return judged[0]
-    raise InputError(f"{plan.path}: power: no contrast has a verdict. Give one `tier: confirmatory`.")
+    raise InputError("no contrast has a verdict.", f"{plan.path}: power", "Give one `tier: confirmatory`.")
 
 
 def _require_assumptions(plan: Plan, contrast: Contrast, assumed: Json) -> None:
-    measure = contrast.measure
+    measure, name = contrast.measure, contrast.measure.name
     if not can_simulate(contrast):
         raise InputError(
-            f"{contrast.where}: `power` cannot simulate this, which needs one set in each world, and "
-            "`across` only on a dealt factor or a draw. Name another under `power.contrast`."
+            "`power` cannot simulate this, which needs one set in each world, and `across` only on a dealt "
+            "factor or a draw.",
+            contrast.where,
+            "Name another under `power.contrast`.",
         )
-    if measure.name not in assumed:
-        raise InputError(
-            f"{plan.path}: power: missing what to expect of `{measure.name}`. Run a pilot, or add "
-            f"`assumed: {{{measure.name}: {{mean: ...}}}}` to the plan, as docs/analysis.md shows."
-        )
-    if measure.condition and "applies" not in assumed[measure.name]:
-        raise InputError(
-            f"{plan.path}: assumed.{measure.name}: missing the share of rows to which it applies. Add it, as "
-            "`applies: 0.5`, or run a pilot."
-        )
-    if not (measure.binary or assumed[measure.name]["world_spread"] or assumed[measure.name]["noise"]):
-        raise InputError(
-            f"{plan.path}: assumed.{measure.name}: answers that never vary need no sample size. "
-            "Give `world_spread` or `noise`, or run a pilot in which they vary."
-        )
+    if name not in assumed:
+        example = f"assumed: {{{name}: {{mean: ...}}}}"
+        way_out = f"Run a pilot, or add `{example}` to the plan, as docs/analysis.md shows."
+        raise InputError(f"missing what to expect of `{name}`.", f"{plan.path}: power", way_out)
+    where = f"{plan.path}: assumed.{name}"
+    if measure.condition and "applies" not in assumed[name]:
+        way_out = "Add it, as `applies: 0.5`, or run a pilot."
+        raise InputError("missing the share of rows to which it applies.", where, way_out)
+    if not (measure.binary or assumed[name]["world_spread"] or assumed[name]["noise"]):
+        way_out = "Give `world_spread` or `noise`, or run a pilot in which they vary."
+        raise InputError("answers that never vary need no sample size.", where, way_out)
 
 
 def _dealt_in(contrast: Contrast) -> list[str]:
@@ -231,9 +219,8 @@ def _dealt_in(contrast: Contrast) -> list[str]:
 
 
 def _judge_of_pilot(plan: Plan, pilot: Path, measure: Measure, endpoints: Sequence[str]) -> Judge:
-    tables = {
-        name: read_parquet(pilot / f"{name}.parquet") for name in (measure.table, plan.subgroups) if name
-    }
+    names = filter(None, (measure.table, plan.subgroups))
+    tables = {name: read_parquet(pilot / f"{name}.parquet") for name in names}
     return Judge.of(replace(plan, measures=(measure,)), tables, endpoints)
 
 

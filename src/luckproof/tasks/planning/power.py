@@ -39,29 +39,24 @@ def label_sentences(plan: Plan, contrast: Contrast, row: Json, endpoints: int, t
     if not (measure.has_range and row["half_width"]):
         return [f"{without} To learn how many labels are needed, give `{measure.name}` a `range`."]
     calls, span = row["worlds"] * measure.samples, measure.most - measure.least
-    critical = _NORMAL.inv_cdf(1 - plan.alpha / 2 / max(len(plan.of_tier("confirmatory")), 1))
+    critical = _NORMAL.inv_cdf(1 - plan.alpha / 2 / max(len(plan.confirmatory), 1))
     perfect = (row["half_width"] / _NORMAL.inv_cdf(1 - plan.alpha / 2)) ** 2
     weights = sum(weight**2 for part in contrast.signed_parts for weight in part.weights.values())
     weights *= sum(weight**2 for weight in contrast.between.values()) if contrast.between else 1 / endpoints
+    effect = abs(row["truth"] - contrast.against)
 
     def power(labels: int, disagreement: float) -> float:
         sampling = weights * disagreement * span**2 * max(1 / labels - 1 / calls, 0)
         rare = 2 * span**2 * max(1 / labels**2 - 1 / calls**2, 0) / endpoints**2
-        return _NORMAL.cdf(
-            abs(row["truth"] - contrast.against) / math.sqrt(perfect + sampling + rare) - critical
-        )
+        return _NORMAL.cdf(effect / math.sqrt(perfect + sampling + rare) - critical)
 
     sentences = [f"{without} Its errors cost power, which labels buy back:"]
     for share in _DISAGREEMENTS:
         needed = next((labels for labels in range(2, calls + 1) if power(labels, share) >= target), None)
-        way = (
-            f"{needed:,} labels per cell reach {target:.0%}"
-            if needed
-            else f"no number of them reaches {target:.0%}"
-        )
+        way = f"{needed:,} labels per cell reach" if needed else "no number of them reaches"
         sentences.append(
             f"If it disagrees with {share:.0%} of the labels, the plan's {validate.per_cell:,} per cell give "
-            f"a power of about {power(validate.per_cell, share):.0%}, and {way}."
+            f"a power of about {power(validate.per_cell, share):.0%}, and {way} {target:.0%}."
         )
     return sentences
 
@@ -72,10 +67,12 @@ def run_power(root: Path, settings: Settings) -> None:
     experiment.require_plan()
     plan, expected = experiment.plan, expectations(root, experiment)
     spec, planned = expected.spec, expected.scenarios[expected.effect]
+    contrast, pooled = expected.family[0], len(expected.pool)
 
-    def diagnosed(scenario: Scenario, worlds: int) -> Json:
+    def diagnosed(scenario: Scenario, worlds: int, effect: float) -> Json:
         sized = replace(scenario, worlds=worlds)
-        return diagnose(plan, expected.family, sized, expected.pool, spec["studies"], experiment.seed)
+        row = diagnose(plan, expected.family, sized, expected.pool, spec["studies"], experiment.seed)
+        return row | {"effect": effect, "world_spread": scenario.populations[0].world_spread}
 
     forecasts = forecast(root, experiment, settings)
     paid = [f for f in forecasts if f.endpoint.kind != "simulated"] or forecasts
@@ -85,32 +82,28 @@ def run_power(root: Path, settings: Settings) -> None:
     for worlds in sizes:
         low_usd, costs[worlds] = _cost(paid, worlds / planned.worlds)
         for effect, scenario in sorted(expected.scenarios.items()):
-            rows.append({**diagnosed(scenario, worlds), "effect": effect, "cost_usd": low_usd})
-    planned_spread = planned.populations[0].world_spread
-    by_spread = [{**row, "world_spread": planned_spread} for row in rows if row["effect"] == expected.effect]
-    for spread, scenario in _other_spreads(planned).items():
-        by_spread += [
-            {**diagnosed(scenario, worlds), "effect": expected.effect, "world_spread": spread}
-            for worlds in sizes
-        ]
+            rows.append(diagnosed(scenario, worlds, effect) | {"cost_usd": low_usd})
+    by_spread = [row for row in rows if row["effect"] == expected.effect]
+    for scenario in _other_spreads(planned):
+        by_spread += [diagnosed(scenario, worlds, expected.effect) for worlds in sizes]
     by_spread.sort(key=lambda row: (row["world_spread"], row["worlds"]))
 
     as_planned = next(r for r in rows if (r["worlds"], r["effect"]) == (planned.worlds, expected.effect))
     diagnosis = Diagnosis(
-        contrast=expected.family[0],
+        contrast=contrast,
         rows=rows,
         by_spread=by_spread,
         expected=expected.effect,
         target=spec["target"],
         alpha=plan.alpha,
         planned_worlds=planned.worlds,
-        endpoints=len(expected.family[0].between or expected.pool),
+        endpoints=len(contrast.between or expected.pool),
         costs=costs,
         assumptions=expected.source,
         caveats=[
             *expected.caveats,
-            *_caveats(paid, expected.family[0], len(expected.pool)),
-            *label_sentences(plan, expected.family[0], as_planned, len(expected.pool), spec["target"]),
+            *_caveats(paid, contrast, pooled),
+            *label_sentences(plan, contrast, as_planned, pooled, spec["target"]),
         ],
     )
     folder = root / "records" / experiment.protocol.name / "power"
@@ -134,12 +127,12 @@ def run_power(root: Path, settings: Settings) -> None:
         outputs.remove(["assumed.yaml"])
 
 
-def _other_spreads(scenario: Scenario) -> dict[float, Scenario]:
-    """The spread between worlds is the assumption that a researcher can know least about."""
+def _other_spreads(scenario: Scenario) -> list[Scenario]:
+    """The scenario at two other spreads between worlds, since a researcher can know least about that."""
     first, *others = scenario.populations
     unit = 1 if first.measure.binary else first.noise
     spreads = (first.world_spread / 2, first.world_spread * 2) if first.world_spread else (unit, 2 * unit)
-    return {s: replace(scenario, populations=[replace(first, world_spread=s), *others]) for s in spreads}
+    return [replace(scenario, populations=[replace(first, world_spread=s), *others]) for s in spreads]
 
 
 def _caveats(paid: Sequence[Forecast], contrast: Contrast, pooled: int) -> list[str]:

@@ -44,7 +44,7 @@ def cells_of(experiment: Experiment, world: int) -> list[Cell]:
     able = [endpoint for endpoint in experiment.protocol.endpoints if world in design.worlds_of(endpoint)]
     if not able:
         most = max(len(design.worlds_of(endpoint)) for endpoint in experiment.protocol.endpoints)
-        raise InputError(f"--world {world}: the worlds are numbered from 0 to {most - 1}.")
+        raise InputError(f"the worlds are numbered from 0 to {most - 1}.", f"--world {world}")
     subject = next((endpoint for endpoint in able if not endpoint.only_judges), able[0])
     judges = [experiment.protocol.endpoint(stage.by) for stage in design.stages if stage.by]
     for endpoint in (subject, *judges):
@@ -68,9 +68,9 @@ def picked(cells: list[Cell], wanted: str) -> list[Cell]:
     known = set().union(*(cell.words for cell in cells))
     words = {wanted} if wanted in known else words
     if unknown := min(words - known, default=None):
-        raise InputError(f"--cell: `{unknown}` is no stage or level. {did_you_mean(unknown, known)}")
+        raise InputError(f"`{unknown}` is no stage or level.", "--cell", did_you_mean(unknown, known))
     if not (found := [cell for cell in cells if words <= cell.words]):
-        raise InputError(f"--cell: no cell that is run has all of {', '.join(sorted(words))}.")
+        raise InputError(f"no cell that is run has all of {', '.join(sorted(words))}.", "--cell")
     return found
 
 

@@ -2,14 +2,10 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from luckproof.designs.echo.code_repair import PROBLEMS
 from luckproof.errors import InputError
-from luckproof.pipeline.amending.registered import editions_of
-from luckproof.pipeline.checks.trust import outside_reach
+from luckproof.pipeline.checks.panel import outside_reach
 from luckproof.pipeline.experiment import Experiment, frozen_protocol
 from luckproof.pipeline.verifying.record import Verified, verified
 from luckproof.protocol.calls import Json
@@ -17,7 +13,7 @@ from luckproof.protocol.files import write_atomically
 from luckproof.protocol.materials import BUILT
 from luckproof.protocol.protocols import POOLED, protocol_path
 from luckproof.protocol.text import read_text
-from luckproof.protocol.yaml_text import TypedFloat, parse_yaml
+from luckproof.protocol.yaml_text import as_yaml, parse_yaml
 from luckproof.records.registration.manifest import registration_number
 from luckproof.report.findings import Findings
 from luckproof.tasks.planning.scaffold import OwnPanel, copied_files, write_new
@@ -32,11 +28,10 @@ def start_replication(
     """Returns the files written, and what their new owner should know."""
     target = protocol_path(name)
     if not (root / "protocol").is_dir():
-        raise InputError(
-            "There is no protocol/ folder here. Go to a study folder, or make one: `luckproof init DIR`."
-        )
+        way_out = "Go to a study folder, or make one: `luckproof init DIR`."
+        raise InputError("There is no protocol/ folder here.", way_out=way_out)
     with verified(path) as record, tempfile.TemporaryDirectory(prefix="luckproof-") as home:
-        original = editions_of(record.run)[registration_number(record.run.manifests)].experiment
+        original = record.run.edition(registration_number(record.run.manifests))
         for file, text in original.materials.used.items():
             write_atomically(Path(home) / file, text, durable=False)
         files = copied_files(Path(home), original, name)
@@ -66,7 +61,7 @@ def start_replication(
     if reaches or builds_by_running:
         cited["trusted"] = False
     changed_keys = {"title": f"A replication of “{cited['title']}”", "authors": [], "replicates": cited}
-    files[target] = _yaml_text(changed_keys | protocol)
+    files[target] = as_yaml(changed_keys | protocol, compact=True)
     if panel:
         files[target] = panel.put_into(files[target], target)
     write_new(root, files)
@@ -142,30 +137,6 @@ def _show_as_comparison(found: Findings, protocol: Json, files: dict[str, str]) 
     source = f"{kind} original record, “{found.facts.title}” (manifest {found.facts.manifest_hash[:12]})"
     published = {"published": {"source": source, "values": values}}
     if isinstance(plan := protocol["plan"], str):
-        files[plan] = _yaml_text(parse_yaml(files[plan], plan).data | published)
+        files[plan] = as_yaml(parse_yaml(files[plan], plan).data | published, compact=True)
     else:
         protocol["plan"] = plan | published
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Templates stay readable, and text such as 1e3 stays text for luckproof's own reader."""
-        style = "|" if "\n" in text else '"' if text[:1] in tuple("0123456789+-.“‘„") else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-    def represent_typed(self, number: float) -> yaml.ScalarNode:
-        tag = self.resolve(yaml.ScalarNode, repr(number), (True, False))  # type: ignore[no-untyped-call]
-        return self.represent_scalar(tag, repr(number))
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-_Dumper.add_representer(TypedFloat, _Dumper.represent_typed)
-
-
-def _yaml_text(data: Json) -> str:
-    return yaml.dump(
-        data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
-    )

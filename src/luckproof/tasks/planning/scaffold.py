@@ -38,7 +38,7 @@ class OwnPanel:
     def put_into(self, text: str, path: str) -> str:
         """The protocol's text with these models as its subjects. Its judges and opponents stay."""
         if self.api_base and all(Endpoint("", model).kind != "hosted" for model in self.models):
-            raise InputError("--api-base: also name the model that it serves, as --model hosted_vllm/NAME.")
+            raise InputError("also name the model that it serves, as --model hosted_vllm/NAME.", "--api-base")
         if not self.models:
             return text
         keys = parse_yaml(text, path).data
@@ -108,21 +108,17 @@ def _with_block(text: str, path: str, key: str, block: str) -> str:
 
 def init_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Name a new or empty folder.")
+        raise InputError(f"{folder} is a file.", way_out="Name a new or empty folder.")
     examples = (path for path in (shipped_folder() / "examples").iterdir() if path.is_file())
     write_new(folder, _shipped_files() | {f"examples/{path.name}": path.read_bytes() for path in examples})
 
 
 def copy_protocol(root: Path, name: str, old_name: str, panel: OwnPanel | None = None) -> list[str]:
     """Returns the files written. A protocol that an older study folder lacks is taken from the package."""
-    path, home = protocol_path(name), root
-    if (
-        not (root / protocol_path(old_name)).exists()
-        and (shipped_folder() / protocol_path(old_name)).exists()
-    ):
-        home = shipped_folder()
-    old = working_experiment(root, old_name, given=None if home is root else _shipped_files())
-    files = copied_files(home, old, name)
+    path, old_path = protocol_path(name), protocol_path(old_name)
+    is_shipped = not (root / old_path).exists() and (shipped_folder() / old_path).exists()
+    old = working_experiment(root, old_name, given=_shipped_files() if is_shipped else None)
+    files = copied_files(shipped_folder() if is_shipped else root, old, name)
     files |= {path: old.materials.used[path] for path in old.materials.code if not (root / path).exists()}
     if (root / "records" / old_name).is_dir() or old.protocol.follows:
         files[path] = _with_values(files[path], path, {("follows",): old_name})
@@ -203,8 +199,7 @@ def _with_values(text: str, path: str, values: Mapping[KeyPath, str]) -> str:
 def write_new(root: Path, files: Mapping[str, str | bytes]) -> None:
     if taken := [name for name in files if (root / name).exists()]:
         more = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
-        raise InputError(
-            f"{root / taken[-1]} exists already{more}. Nothing was written: choose another name."
-        )
+        cause = f"{root / taken[-1]} exists already{more}."
+        raise InputError(cause, way_out="Nothing was written: choose another name.")
     for name, text in files.items():
         write_atomically(root / name, text, durable=False)
