@@ -43,7 +43,6 @@ def test_no_shared_case_is_misread_and_no_clear_one_is_lost():
         ),
         (METRES, "7, in metres", "7, in kilometres|7 m²|7 m/s|7 furlongs|7%|7 Fuß|7 mil metros|7万"),
         (ANCHORED, "7 m|7 metres", "7 km|7 kilometers|7 feet"),
-        (EITHER, "7", "7 m|7 km"),
         ("Is it over 2,000 m? It's steep.", "7 metres", "7 s|7 km"),
         ("它有多少米？", "7米|7 m", "7千米|7 km"),
         ("¿Cuántos kilómetros mide?", "7 km|7 kilómetros", "7 metros|7 millas"),
@@ -83,6 +82,45 @@ def test_a_bare_number_is_missing_where_the_reply_gives_it_another_unit():
         assert number(METRES, text) == (None, "other_unit")
     for text in ("It is 8.8 km, or 8800 m.\nN: 8800", "N: 8800\nThat is 8.8 km.", "N: 8800. It takes days."):
         assert number(METRES, text) == (8800, "ok")
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        EITHER,
+        "How high? End with N: <m or ft>.",
+        "Give its age in years or in months.",
+        "¿En metros o millas?",
+    ],
+)
+def test_no_number_is_read_where_the_prompt_offers_a_choice_of_units(prompt):
+    assert number(METRES, "N: 7") == (7, "ok")  # A reading that is kept must not serve here.
+    assert {number(prompt, f"N: {text}") for text in ("7", "7 m", "7 km")} == {(None, "unit_left_open")}
+    assert number(prompt, '{"N": 7}', source="json").value is None
+    assert number(prompt, "N: 7", units=("metres",)) == (7, "ok")
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "How high, in metres, not in feet or miles?",
+        "Is it nearer 2 km or 3 miles? Estimate it in metres.",
+        "Maps use metres or feet. How many maps are there?",
+        "Maps use metres or feet. End with N: <metres>.",
+        "Is it higher or lower than that?",
+    ],
+)
+def test_other_mentions_of_units_are_no_choice(prompt):
+    assert number(prompt, "N: 7") == (7, "ok")
+
+
+def test_with_no_unit_asked_for_a_bare_number_fares_as_it_would_beside_the_replys_own_unit():
+    anchored = "Is it higher than 2000 m? Estimate its height."
+    for prompt in ("How high is it?", anchored):
+        assert number(prompt, "It is 29032 feet high.\nN: 29032") == (None, "other_unit")
+    assert number(anchored, "It is 8849 metres high.\nN: 8849") == (8849, "ok")
+    assert number("He drives at 60 mph. How far does he get?", "He gets 120 miles.\nN: 120").value == 120
+    assert number("Rate the plan.", "It takes 7 minutes.\nN: 7", most=10) == (7, "ok")
 
 
 def test_a_declared_unit_decides_and_another_has_its_own_cause():
@@ -137,6 +175,34 @@ def test_a_later_value_that_the_cues_cannot_judge_makes_the_answer_missing(later
     assert number(METRES, f'{{"N": 4000}}\n{later.format(8849)}', source="json").value is None
     assert PARSER_4.read(Reply(f"PICK: A\n{later.format('B')}"), PICK) == (None, "taken_back")
     assert number(METRES, f"N: 4000\n{later.format(4000)}").value == 4000
+
+
+@pytest.mark.parametrize(
+    ("prompt", "later", "cause"),
+    [
+        (METRES, "Perdón, son ocho mil.", "goes_on"),
+        (METRES, "Nee, acht duizend.", "goes_on"),
+        (METRES, "Samahani, jibu ni elfu nane.", "goes_on"),
+        (METRES, "Нет, восемь тысяч.", "goes_on"),
+        (METRES, "应该是八千。", "goes_on"),
+        (METRES, "Son 4000. O más bien ocho mil.", "goes_on"),
+        ("Kuinka korkea se on?", "Korjaan: kahdeksantuhatta", "goes_on"),
+        (METRES, "Sorry, eight thousand.", "taken_back"),
+        (METRES, "Make that five thousand.", "taken_back"),
+    ],
+)
+def test_a_correction_in_number_words_makes_the_answer_missing(prompt, later, cause):
+    assert number(prompt, f"N: 4000\n{later}") == (None, cause)
+    assert number(prompt, f"N: 4000. {later}").value is None
+    assert number(prompt, f'{{"N": 4000}}\n{later}', source="json") == (None, cause)
+    assert number(prompt, f"{later}\nN: 4000").value == 4000
+
+
+@pytest.mark.parametrize(
+    "later", ["Mount Everest", "Thanks!", "Sorry, no one has checked.", "Two teams agree."]
+)
+def test_a_name_or_a_remark_after_a_number_is_no_correction(later):
+    assert number(METRES, f"N: 8849\n{later}") == (8849, "ok")
 
 
 def test_what_follows_in_english_or_as_another_field_is_no_second_thought():

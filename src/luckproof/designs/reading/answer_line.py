@@ -70,8 +70,8 @@ def read_line(reply: str, label: str, kind: Kind | None, is_a_list: bool, prompt
         return Reading(None, "unclear")
     if kind and _contradicts(unquoted, reading, lines, kind):
         return Reading(None, "two_answers")
-    if prompt and not kind and prompt.may_take_back(reading.value, later, None):
-        return Reading(None, "taken_back")
+    if prompt and not kind and (cause := prompt.objection(reading.value, later, None)):
+        return Reading(None, cause)
     # Such a mention may as well be a correction, so an earlier one never stands in for it.
     if prompt and all(may_be_reported(m.lead, m.opens_line) for m in unquoted if m.value == last.value):
         return Reading(None, "only_quoted")

@@ -23,7 +23,7 @@ _ENGLISH = word_set(
     let know need check value result question statement source sources first second third next last new
     high higher low lower good better best worse level feet miles times fails works costs like just still
     well think believe guess assume assuming likely probably estimate exact certain covers points missing
-    tool fallback backup overall rating score
+    tool fallback backup overall rating score has thanks thank please anything
     issue issues found none nothing problem problems doubt further harm concerns evidence looks seems
     add subtract multiply divide equals sum find take make get give go goes keep start starts ends remains
     shows says measured surveyed rounded nearest official officially height length range average
@@ -37,6 +37,8 @@ _OTHERS = word_set(
     zijn niet van en dit goed fout nee moet ongeveer dat ik och är att det er og ikke jest się nie około
     je na bir ve yaklaşık değil yang dan adalah ini itu tidak sekitar là và của không khoảng"""
 )
+_A_CLAUSE = 4
+"""So many words of English nearly always hold a common one."""
 _WORD = re.compile(r"[^\W\d_]+")
 _OTHER_SCRIPT = re.compile(rf"[\u0370-\u03ff]{{4}}|[\u0400-\u1cff]{{2}}|[{UNSPACED}]")
 """A Greek letter or two is a formula."""
@@ -64,6 +66,13 @@ def is_english(sentence: str, among_english: bool) -> bool:
         return False
     lean = lean_to_english(sentence)
     return lean > 0 or (among_english and (lean == 0 or "=" in sentence))
+
+
+def is_surely_foreign(sentence: str) -> bool:
+    """For a sentence that nothing shows to be English: whether it is more than a name or a short remark."""
+    length = sum(len(word) > 1 for word in words_of(sentence))
+    has_other_letters = _OTHER_SCRIPT.search(sentence) or re.search("[À-ÖØ-öø-ɏ]", sentence)
+    return bool(has_other_letters) or lean_to_english(sentence) < 0 or length >= _A_CLAUSE
 
 
 def has_prose(text: str) -> bool:
@@ -109,6 +118,16 @@ HESITATES = re.compile(
     re.IGNORECASE,
 )
 """A sentence that begins so may correct an answer, in ways that no other cue foresees."""
+_NUMBER_IN_WORDS = (
+    r"(?:zero|one(?! [a-z])|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|hundred"
+    r"|thousand|(?:thir|four|for|fif|six|seven|eigh|nine)(?:teen|ty)|million|billion|dozen)\b"
+)
+CORRECTS_IN_WORDS = re.compile(
+    rf"(?:(?:^|[.!?] ){HESITATES.pattern}[^.!?]*?\b|\b(?:make that|i mean|it should be) (?:about |a |one )?)"
+    + _NUMBER_IN_WORDS,
+    re.IGNORECASE,
+)
+"""As in `Sorry, eight thousand`."""
 _CORRECTS = words(
     r"wait|actually|however|but|hmm+|oops|sorry|apolog\w+|instead|again|mistake|error|wrong|incorrect"
     r"|final\w*|correct\w*|revis\w+|updat\w+|re-?(?:check|consider|calculat|comput|evaluat|think|do)\w*"

@@ -26,8 +26,9 @@ _DESCRIPTION = (
     "again because of what it says."
 )
 _SINCE_4 = (
-    " A number is missing if its unit is not the one that was asked for, and so is an answer that is "
-    "followed by another value in a language other than English."
+    " A number is missing if its unit is not the one that was asked for, or if the prompt offers a choice "
+    "of units. An answer is missing if another value follows it in a language other than English, and a "
+    "number if such prose follows it and does not end by repeating it."
 )
 _SHORT = 1000
 _MOST_KEPT = 4096
@@ -37,6 +38,9 @@ _YES_OR_NO = Options([("yes", True), ("no", False), ("true", True), ("false", Fa
 
 def read(reply: Reply, wanted: Wanted, knows_prompt: bool = True) -> Reading:
     """Short replies recur, so a reading is kept unless the prompt had a say in it."""
+    prompt = prompt_of(wanted.prompt, wanted.label, wanted.units) if knows_prompt else None
+    if prompt and wanted.type == "number" and prompt.units.are_left_open:
+        return Reading(None, "unit_left_open")
     material = wanted.material if wanted.source == "json" else ()
     is_short = not reply.tool_calls and len(reply.text) + sum(map(len, material)) <= _SHORT
     asked = wanted._replace(prompt="", material=material)
@@ -44,7 +48,6 @@ def read(reply: Reply, wanted: Wanted, knows_prompt: bool = True) -> Reading:
     key = repr((reply.text, reply.status, knows_prompt, asked)) if is_short else ""
     if key and (known := _kept.get(key)):
         return known
-    prompt = prompt_of(wanted.prompt, wanted.label, wanted.units) if knows_prompt else None
     reading = _read(reply, wanted, prompt)
     if key and not (prompt and prompt.was_read):
         if len(_kept) >= _MOST_KEPT:
@@ -125,7 +128,7 @@ def _objection_to_a_field(
     if may_be_reported(lead, opens_line=True):
         return "only_quoted"
     meant = (_whole_list if isinstance(kind, Several) else _whole)(Reading(value), kind).value
-    return "taken_back" if meant is not None and prompt.may_take_back(meant, later, kind) else None
+    return None if meant is None else prompt.objection(meant, later, kind)
 
 
 def _with_its_unit(reading: Reading, field: Callable[[str], Reading], kind: Kind | None) -> Reading:

@@ -6,11 +6,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from luckproof.designs.reading.cues import (
+    CORRECTS_IN_WORDS,
     HESITATES,
     SECOND_THOUGHTS_ELSEWHERE,
     UNSPACED,
     has_prose,
     is_english,
+    is_surely_foreign,
     lean_to_english,
     may_use_a_decimal_comma,
     words_of,
@@ -45,12 +47,29 @@ class Prompt:
     def _words(self) -> str:
         return " ".join(words_of(self._text))
 
-    def may_take_back(self, value: Any, lines: Sequence[str], kind: Kind | None) -> bool:
-        """The lines after an answer have a second thought, or another value, that the cues cannot judge."""
+    def objection(self, value: Any, lines: Sequence[str], kind: Kind | None) -> str | None:
+        """Why the lines after an answer may take it back, in ways that the English cues cannot judge."""
         if any(map(SECOND_THOUGHTS_ELSEWHERE.search, lines)):
-            return True
-        unread = self._beyond_the_cues(lines)
-        return bool(kind and any(other != value for text in unread for other in _values_in(text, kind)))
+            return "taken_back"
+        if not kind:
+            return None
+        is_a_number, goes_on = type(value) in (int, float), False
+        for sentence in self._beyond_the_cues(lines):
+            values = list(_values_in(sentence, kind))
+            if any(other != value for other in values):
+                return "taken_back"
+            # We know no foreign number words, so only the number itself, said again, shows that it stands.
+            goes_on = not values and (goes_on or (is_a_number and self._is_foreign(sentence)))
+        if is_a_number and any(map(CORRECTS_IN_WORDS.search, lines)):
+            return "taken_back"
+        return "goes_on" if goes_on else None
+
+    def _is_foreign(self, sentence: str) -> bool:
+        if is_english(sentence, among_english=False) or not has_prose(sentence):
+            return False
+        return is_surely_foreign(sentence) or (
+            lean_to_english(self._text) <= 0 and is_surely_foreign(self._text)
+        )
 
     def _beyond_the_cues(self, lines: Sequence[str]) -> Iterator[str]:
         among_english, is_beyond = lean_to_english(" ".join(lines)) > 0, False

@@ -22,6 +22,9 @@ CAUSES = {
     "out_of_range": "The number is outside the range.",
     "other_unit": "The number's unit is not the one that was asked for, or the prompt names several. Ask for "
     "one, and declare it with `unit`.",
+    "unit_left_open": "The prompt offers a choice of units. Ask for one, or declare it with `unit`.",
+    "goes_on": "Words that are not English follow the number, and may correct it. Ask for the answer last, "
+    "or for a reason on a line with a label of its own.",
     "two_answers": "There are two values, and no sign of a correction.",
     "unclear": "The value is hedged, or more than a unit or a reason follows it.",
     "taken_back": "The reply goes on to correct itself, without a new answer.",

@@ -24,6 +24,10 @@ _ON_A_SCALE = ("point", "pt", "star")
 _DENIES = ("not", "never", "than", "instead", "avoid", "don't")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n")
 _SCALE = "scale"
+_OR = re.compile(r"\b(?:or|ou?|oder|oppure|eller|или|veya|atau)\b(?: (?:in|en|em)\b)?|或者?|还是|または")
+_BESIDE = 40
+_LONGEST_SCALE = 100
+"""A range that ends by here may be a rating's, which the `7 minutes` of a judged text do not bear on."""
 
 
 class Unit(NamedTuple):
@@ -132,6 +136,21 @@ class AskedUnits:
     def has_read_prompt(self) -> bool:
         return "_sentences" in vars(self)
 
+    @cached_property
+    def are_left_open(self) -> bool:
+        """Whether the question offers a choice, as `in metres or feet` does, so that no number is clear.
+
+        This is asked of every prompt, so it reads the whole only where `or` stands between two units.
+        """
+        end = self._prompt[-_LONGEST_LINE:]
+        for word in _OR.finditer(end):
+            before = list(_terms(end[: word.start()][-_BESIDE:]))[-1:]
+            after = list(_terms(end[word.end() :][:_BESIDE]))[:1]
+            offered = {term.unit for term in before + after if term.unit.measures and term.may_ask}
+            if len(offered) == 2 and not self._declared and offered <= self._asked_for(min(offered).measures):
+                return offered <= (self._in_format or {term.unit for term in self._from_question})
+        return False
+
     def allow(self, written: str, most: float) -> bool:
         """Whether these words may follow the number. `most` is the end of the answer's range."""
         terms = [term for term in _terms(written) if term.written not in _SAYS_NOTHING]
@@ -159,7 +178,7 @@ class AskedUnits:
         written = {term.unit for term in _terms(currency)}
         return bool(written & self._declared) or written >= self._money
 
-    def are_contradicted(self, digits: str, remark: str, reply: str) -> bool:
+    def are_contradicted(self, digits: str, remark: str, reply: str, most: float) -> bool:
         """A bare number has another unit in the remark after it, or where else the reply states it.
 
         A calculation's result is left out: a model that fails to convert it has given a wrong answer.
@@ -176,13 +195,18 @@ class AskedUnits:
             return False
         asked = self._declared or {t.unit for t in self._by_label if t.unit.measures} or self._after_in
         measured = {unit.measures for unit in asked if unit.measures}
+        if not measured and most > _LONGEST_SCALE:
+            # With none asked for outright, it is judged as if the unit stood beside it. `mph` implies miles.
+            implied = {name for speed in self._asked_for("speed") for name in speed.name.split("-per-")}
+            units = {unit for unit in stated if unit.measures not in ("", _SCALE)}
+            fits = (unit.name in implied or self._is_asked_for(unit, True) for unit in units | calculated)
+            return bool(units) and not any(fits)
         return asked.isdisjoint(stated | calculated) and any(unit.measures in measured for unit in stated)
 
     def _is_asked_for(self, unit: Unit, is_first: bool) -> bool:
         if unit.measures == _SCALE:
             return False
-        in_format = {term.unit for term in self._by_label if term.unit.measures not in ("", _SCALE)}
-        if is_first and unit.measures and in_format and unit not in in_format:
+        if is_first and unit.measures and self._in_format and unit not in self._in_format:
             return False
         if unit.measures:
             return self._asked_for(unit.measures) == {unit}
@@ -232,6 +256,10 @@ class AskedUnits:
         shown = (sentence.lower().partition(f"{self._label}:")[2] for sentence in self._sentences)
         terms = (term for text in shown for term in _named(re.split(r"[>\]]", text)[0]))
         return [term for term in terms if term.may_ask]
+
+    @cached_property
+    def _in_format(self) -> set[Unit]:
+        return {term.unit for term in self._by_label if term.unit.measures not in ("", _SCALE)}
 
     @cached_property
     def _from_question(self) -> list[_Term]:

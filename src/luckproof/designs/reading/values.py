@@ -95,7 +95,8 @@ class Number:
         if not all(asked.allow(written, self.most) for written in units if written):
             return "other_unit"
         remark = (found.rest.strip(". ") or "".join(later[:1]))[:_NEAR]
-        if not (unit or number["currency"]) and asked.are_contradicted(number["digits"], remark, self.reply):
+        is_bare = not (unit or number["currency"])
+        if is_bare and asked.are_contradicted(number["digits"], remark, self.reply, self.most):
             return "other_unit"
         if number["currency"] and not asked.allow_before(number["currency"]):
             return "other_unit"
@@ -224,8 +225,8 @@ def read_value(
     if isinstance(kind, Number) and (cause := kind.objection(found, later)):
         return Reading(None, cause)
     after = [_beyond_asides(found.rest, kind), *later] if is_followed else []
-    if prompt and after and prompt.may_take_back(found.value, after, kind):
-        return Reading(None, "taken_back")
+    if prompt and after and (cause := prompt.objection(found.value, after, kind)):
+        return Reading(None, cause)
     return Reading(found.value)
 
 
