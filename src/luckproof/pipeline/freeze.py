@@ -2,18 +2,27 @@
 
 import shutil
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
 from luckproof.errors import InputError, RecordError, UnfinishedError
-from luckproof.pipeline.checks.panel import check_endpoints, require_trusted
+from luckproof.pipeline.checks.panel import check_endpoints, registration_faults, require_trusted
 from luckproof.pipeline.checks.planned_cells import require_playable
-from luckproof.pipeline.experiment import CONFIRMATORY, PILOT, REHEARSAL, Experiment, working_experiment
+from luckproof.pipeline.comments import Comments
+from luckproof.pipeline.experiment import (
+    CONFIRMATORY,
+    PILOT,
+    REHEARSAL,
+    Experiment,
+    frozen_experiment,
+    working_experiment,
+)
 from luckproof.pipeline.runs.other_runs import note_run, runs_to_list
 from luckproof.pipeline.runs.record_files import registration_paths
 from luckproof.pipeline.runs.run import Run, link_latest_pilot, method_fields, open_run, run_folder
-from luckproof.protocol.addresses import refuse_folders, set_addresses_aside
+from luckproof.protocol.addresses import refuse_folders, set_addresses_aside, without_private_addresses
 from luckproof.protocol.calls import Json
 from luckproof.protocol.files import is_locked, locked, write_atomically
 from luckproof.protocol.materials import excerpt_path
@@ -67,13 +76,44 @@ def is_current(folder: Path, experiment: Experiment) -> bool:
     return last.files == experiment.materials.used and last.fields["methods"] == experiment.methods
 
 
+def changed_since_freezing(root: Path, run: Run) -> list[str]:
+    """The working files that differ from their frozen copies by more than comments."""
+    last = run.manifests[-1]
+    if not (changed := changed_files(last, root)):
+        return []
+    comments, protocol = Comments(frozen_experiment(last)), set_addresses_aside(root, run.name)
+
+    def says_the_same(path: str) -> bool:
+        if path not in last.files or not (root / path).is_file():
+            return False
+        if path in protocol:  # Releases 1 to 3 froze its private addresses.
+            return comments.says_the_same(path, without_private_addresses(last.files[path]), protocol[path])
+        return comments.says_the_same(path, last.files[path], read_text(root / path, path))
+
+    return [path for path in changed if not says_the_same(path)]
+
+
+def public_texts(
+    experiment: Experiment, given: Mapping[str, str], frozen: Mapping[str, str]
+) -> dict[str, str]:
+    """The files that are registered otherwise than they were read: as `given`, and with comments blanked.
+
+    One that is `frozen` already, and still says the same, stays as it is.
+    """
+    comments, used, texts = Comments(experiment), experiment.materials.used, {}
+    for path, text in {**used, **given}.items():
+        is_unchanged = path in frozen and comments.says_the_same(path, text, frozen[path])
+        texts[path] = frozen[path] if is_unchanged else comments.blanked(path, text)
+    return {path: text for path, text in texts.items() if text != used[path]}
+
+
 def refuse_if_changed(root: Path, run: Run) -> None:
     """Refuses a confirmatory run whose working files differ from the frozen ones.
 
     It also gives this process the private addresses, which only the working protocol has.
     """
     set_addresses_aside(root, run.name)
-    if run.mode == CONFIRMATORY and (changed := changed_files(run.manifests[-1], root)):
+    if run.mode == CONFIRMATORY and (changed := changed_since_freezing(root, run)):
         name, copy = run.name, run.manifests[-1].folder
         tables = [path for path in changed if path in run.manifests[-1].fields.get("sources", {})]
         parts = "".join(
@@ -98,8 +138,8 @@ def write_registration(
     refuse_retired(experiment.protocol.document)
     if mode != PILOT:
         experiment.require_plan()
-    if mode == CONFIRMATORY and experiment.plan.faults:
-        raise experiment.plan.faults[0]
+    if faults := registration_faults(experiment, is_registered=mode == CONFIRMATORY):
+        raise InputError.of(faults)
     if journal_paths(folder):
         raise RecordError(f"{folder} has a journal but no registration. Restore registration/ from a copy.")
     if mode != REHEARSAL:  # There simulated agents stand in for models and functions alike.
@@ -118,10 +158,14 @@ def write_registration(
     fields = {"mode": mode, **method_fields(root, experiment)}
     files, documents = experiment.materials.used, {}
     if mode == CONFIRMATORY:
-        files = files | set_addresses_aside(root, experiment.protocol.name)
+        given = public_texts(experiment, set_addresses_aside(root, settings.protocol), frozen={})
+        if (
+            given
+        ):  # It is loaded again, since the name of a built file depends on the very text of its sources.
+            files = working_experiment(root, settings.protocol, given=given).materials.used
         fields |= _history(root, experiment) | beacon_fields(experiment.protocol.timestamp, settings)
         fields["other_runs"] = runs_to_list(folder, experiment)
-        example = working_experiment(root, settings.protocol, seed="example")
+        example = working_experiment(root, settings.protocol, seed="example", given=given)
         documents["registration.md"] = registration_document(example, fields)
     if not (folder / ".gitattributes").exists():
         write_atomically(folder / ".gitattributes", "* -text\n")

@@ -16,7 +16,7 @@ from luckproof.pipeline.amending.registered import (
     editions_that_count,
     replaced_judges,
 )
-from luckproof.pipeline.checks.panel import check_params, reader_after_amendment
+from luckproof.pipeline.checks.panel import check_params, reader_after_amendment, registration_faults
 from luckproof.pipeline.checks.planned_cells import bad_row, require_busy_judges, require_planned_cells
 from luckproof.pipeline.experiment import (
     CONFIRMATORY,
@@ -24,6 +24,7 @@ from luckproof.pipeline.experiment import (
     closed_at,
     working_experiment,
 )
+from luckproof.pipeline.freeze import public_texts
 from luckproof.pipeline.runs.replay import ChangedRequestError, Replay
 from luckproof.pipeline.runs.run import Run, method_fields, open_run
 from luckproof.protocol.addresses import is_private, set_addresses_aside
@@ -117,11 +118,16 @@ def _write_amendment(
     # A newer reader only reads the calls still to come. Any other method could change a registered result.
     methods = None if change.upgrade else {**old.methods, READER.name: reader_after_amendment(old)}
     is_in_the_record = any(is_private(endpoint.api_base) for endpoint in old.protocol.endpoints)
-    given = None if is_in_the_record else set_addresses_aside(root, name)
+    given = {} if is_in_the_record else set_addresses_aside(root, name)
     new = working_experiment(root, name, CONFIRMATORY, old.seed, methods, given)
     new.require_plan()
+    had = {(fault.cause, fault.way_out) for fault in registration_faults(old)}
+    if faults := [fault for fault in registration_faults(new) if (fault.cause, fault.way_out) not in had]:
+        raise InputError.of(faults)
     if key := unamendable_change(old.protocol, new.protocol):
         raise _refusal(name, "an amendment cannot change this.", new.protocol.document.where(key))
+    if public := public_texts(new, {}, last.files):
+        new = working_experiment(root, name, CONFIRMATORY, old.seed, methods, given | public)
     judges = _replaced_judges(run, new, journals, change)
     withdrawn = list(dict.fromkeys([*run.withdrawn, *(new.protocol.endpoint(i).id for i in change.withdraw)]))
     failing = (new.protocol.endpoint(id_).id for id_ in change.give_up)

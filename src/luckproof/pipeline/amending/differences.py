@@ -21,6 +21,7 @@ from luckproof.pipeline.amending.registered import (
     registered_experiment,
     replacements,
 )
+from luckproof.pipeline.comments import Comments
 from luckproof.pipeline.experiment import Experiment, closed_at
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run
@@ -217,11 +218,11 @@ def _sample_differences(before: Experiment, after: Experiment) -> Iterator[str]:
 
 
 def _key_differences(before: Experiment, after: Experiment) -> Iterator[str]:
-    old, new = (_keys(experiment) for experiment in (before, after))
+    old, new, comments = _keys(before), _keys(after), Comments(after)
     for key in {**old, **new}:
         names_files = _files_at(before, old.get(key)) and _files_at(after, new.get(key))
         names_tables = key == _TABLE and _tables(before, after)
-        if old.get(key) != new.get(key) and not (names_files or names_tables):
+        if not (comments.is_same_value(new.get(key), old.get(key)) or names_files or names_tables):
             yield f"changes `{key}`{_from_to(old.get(key), new.get(key))}"
 
 
@@ -251,7 +252,7 @@ def _files_at(experiment: Experiment, value: Any) -> list[str]:
 
 def _file_differences(before: Experiment, after: Experiment) -> Iterator[str]:
     """Templates and data, matched by the key that names them: a copy under another name is no change."""
-    old, new = _files_by_role(before), _files_by_role(after)
+    old, new, comments = _files_by_role(before), _files_by_role(after), Comments(after)
     if tables := _tables(before, after):
         yield from _table_differences(*tables)
     for role, path in {**old, **new}.items():
@@ -259,7 +260,7 @@ def _file_differences(before: Experiment, after: Experiment) -> Iterator[str]:
             continue  # It holds the table's rows.
         if role not in old or role not in new:
             yield f"{'adds' if role in new else 'drops'} the file {path}"
-        elif before.materials.used[old[role]] != after.materials.used[path]:
+        elif not comments.says_the_same(path, after.materials.used[path], before.materials.used[old[role]]):
             yield f"changes the file {path}"
 
 

@@ -10,8 +10,10 @@ from luckproof.designs.design import FactorialDesign
 from luckproof.designs.study import Stage, requests_of
 from luckproof.endpoints.hosted.access import access_arguments
 from luckproof.endpoints.hosted.reader_versions import READER
+from luckproof.endpoints.hosted.server_text import mapping
 from luckproof.endpoints.local.model_files import require_local_extra, sampling_params
-from luckproof.errors import InputError, WayOut
+from luckproof.endpoints.pins import pinned
+from luckproof.errors import InputError, Problem, WayOut
 from luckproof.pipeline.experiment import Experiment, as_sent
 from luckproof.protocol.calls import Request, user
 from luckproof.protocol.protocols import Endpoint
@@ -20,6 +22,8 @@ from luckproof.protocol.validation import did_you_mean
 
 _SAMPLED_WORLDS = 2
 _MOST_SAMPLES = 8
+_IGNORED_IN_THINKING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
+"""DeepSeek takes these without an error, by its guide to the thinking mode."""
 
 
 def check_access(experiment: Experiment, settings: Settings, calling: Collection[str]) -> None:
@@ -40,6 +44,38 @@ def check_params(experiment: Experiment, skip: Collection[Endpoint] = ()) -> Non
 def check_endpoints(experiment: Experiment, settings: Settings) -> None:
     ids = [endpoint.id for endpoint in experiment.protocol.endpoints]
     _raise_together([partial(check_params, experiment), partial(check_access, experiment, settings, ids)])
+
+
+def registration_faults(experiment: Experiment, is_registered: bool = True) -> list[Problem]:
+    """What no new run may have, or no new registration. A run that was frozen with it still finishes."""
+    faults = [problem for error in experiment.plan.faults for problem in error.problems if is_registered]
+    for endpoint in experiment.hosted:
+        where = experiment.protocol.where(endpoint, "params")
+        for sent in (sent for stage in experiment.stages_of(endpoint) for sent in as_sent(endpoint, stage)):
+            if ignored := _ignored_in_thinking(sent):
+                cause = (
+                    f"DeepSeek ignores `{ignored}` while {sent.model} thinks, so the record would be untrue."
+                )
+                way_out = "Remove it, or turn thinking off with `reasoning_effort: none`."
+                faults.append(Problem(cause, where, way_out))
+            if is_registered and sent.model.startswith("openrouter/") and not pinned(sent.params, {}):
+                cause = f"{sent.model} has no pinned provider, so its replies would come from a mix of them."
+                way_out = "Add `provider: {only: [NAME]}`. The model's page on OpenRouter lists the names."
+                faults.append(Problem(cause, where, way_out))
+    return faults
+
+
+def _ignored_in_thinking(sent: Endpoint) -> str | None:
+    """A parameter that would not be in force. DeepSeek's own servers think unless they are told not to."""
+    params = sent.params | mapping(sent.params.get("extra_body"))
+    asked = mapping(params.get("thinking")) | mapping(params.get("reasoning"))
+    effort = params.get("reasoning_effort", asked.get("effort"))
+    is_off = effort == "none" or asked.get("type") == "disabled" or asked.get("enabled") is False
+    is_off |= sent.model == "deepseek/deepseek-chat" and not (asked or effort)  # Its name for that mode.
+    is_deepseek = sent.model.startswith("deepseek/") or "deepseek" in pinned(sent.params, {})
+    return next(
+        (name for name in _IGNORED_IN_THINKING if name in params and is_deepseek and not is_off), None
+    )
 
 
 def reader_after_amendment(experiment: Experiment) -> int:

@@ -13,7 +13,7 @@ from luckproof.errors import InputError
 from luckproof.pipeline.checks.panel import sample_requests
 from luckproof.pipeline.experiment import Experiment, as_sent
 from luckproof.protocol.addresses import cites_a_provider, host_of, is_providers_own
-from luckproof.protocol.calls import Json, user
+from luckproof.protocol.calls import user
 from luckproof.protocol.network import proxy_notes
 from luckproof.protocol.protocols import Endpoint
 from luckproof.report.scrutiny import cluster_sentences
@@ -102,7 +102,7 @@ def endpoint_warnings(experiment: Experiment) -> list[str]:
     for endpoint in experiment.hosted:
         found: list[str] = []
         for stage in experiment.stages_of(endpoint):
-            found += [n for sent in as_sent(endpoint, stage) for n in _about_provider(endpoint, sent.params)]
+            found += [n for sent in as_sent(endpoint, stage) for n in _about_provider(sent)]
             found += _unverifiable(experiment, endpoint, stage)
         for note in dict.fromkeys(found):
             ids_by_note.setdefault(note, []).append(endpoint.id)
@@ -110,21 +110,13 @@ def endpoint_warnings(experiment: Experiment) -> list[str]:
     return [f"Note: {note}" for note in dict.fromkeys(notes)]
 
 
-def _about_provider(endpoint: Endpoint, params: Json) -> Iterator[str]:
-    route = endpoint.model.split("/")[0]
+def _about_provider(endpoint: Endpoint) -> Iterator[str]:
+    route, params = endpoint.model.split("/")[0], endpoint.params
     given = params | (params["extra_body"] if isinstance(params.get("extra_body"), dict) else {})
     if not given.keys() & {"max_tokens", "max_completion_tokens"}:
         yield "without `max_tokens`, only the model's own limit bounds what a reply costs."
     elif route == "xai":
         yield "xAI's `max_tokens` leaves out reasoning, so a call can cost more than the forecast's most."
-    thinking_off = given.get("thinking") == {"type": "disabled"} or given.get("reasoning_effort") == "none"
-    if route == "deepseek" and "temperature" in given and not thinking_off:
-        yield "DeepSeek ignores `temperature` while the model thinks."
-    if route == "openrouter" and "provider" not in given:
-        yield (
-            "OpenRouter mixes providers, whose replies can differ. Pin one under `params`, as "
-            "`provider: {only: [NAME]}`."
-        )
     if route in ("bedrock", "cohere", "cohere_chat", "litellm_proxy"):
         yield "replies on this route do not show which model wrote them, so a change of model goes unseen."
     if endpoint.model.endswith("-latest") or route == "deepseek":

@@ -12,6 +12,7 @@ from luckproof.designs.design import FactorialDesign
 from luckproof.designs.same_replies import selects_by
 from luckproof.designs.study import entry_sources
 from luckproof.endpoints.sessions.transcript import session_parts
+from luckproof.legacy import quoted_lessons
 from luckproof.pipeline.amending.differences import amendments_of as amendments_of
 from luckproof.pipeline.amending.differences import departures, plan_differences
 from luckproof.pipeline.amending.registered import (
@@ -35,7 +36,7 @@ from luckproof.pipeline.runs.replay import Replay, Tables
 from luckproof.pipeline.runs.run import Run
 from luckproof.pipeline.runs.run_labels import labelling_of
 from luckproof.protocol.calls import Json, Key
-from luckproof.protocol.protocols import POOLED, Endpoint
+from luckproof.protocol.protocols import POOLED, RETIRED, Endpoint
 from luckproof.records.registration.gate import standing
 from luckproof.records.registration.manifest import is_amended_after_replies
 from luckproof.records.run_journals import RunJournals, journal_paths
@@ -52,7 +53,7 @@ def _scrutinise(analysis: Analysis, labelling: Labelling | None) -> Scrutiny:
     plan, design = analysis.experiment.plan, analysis.experiment.design
     found = Scrutiny(doubting=_doubting(analysis))
     if not isinstance(design, FactorialDesign):
-        return found
+        return replace(found, misread=_misread(analysis))
     clusters = [design.clusters(table) for table in dict.fromkeys(c.measure.table for c in plan.headline)]
     is_clustered = any(of_table.first_of for of_table in clusters)
     is_overlooked = is_clustered and not plan.estimator.clusters_worlds
@@ -67,6 +68,20 @@ def _scrutinise(analysis: Analysis, labelling: Labelling | None) -> Scrutiny:
         cases=_cases(analysis, clusters) if is_clustered and not is_overlooked else {},
         clustered=_under(analysis, replace(plan, clusters=design.first_of)) if is_overlooked else None,
     )
+
+
+def _misread(analysis: Analysis) -> str | None:
+    """A caution, where the parser of a retired study may have misread choices that the headline rests on."""
+    plan, replay = analysis.experiment.plan, analysis.replay
+    if analysis.experiment.protocol.study not in RETIRED:
+        return None
+    tables, used = _tables(analysis), dict.fromkeys(contrast.measure.table for contrast in plan.headline)
+    if not (
+        calls := quoted_lessons.doubtful_choices((r for name in used for r in tables[name]), replay.journals)
+    ):
+        return None
+    results = quick_results(replay, replace(replay, timed_out=calls).tables())
+    return quoted_lessons.caution(calls, all_told(plan, [results.row(c.name, POOLED) for c in plan.headline]))
 
 
 def _cases(analysis: Analysis, clusters: list[Clusters]) -> dict[str, int]:

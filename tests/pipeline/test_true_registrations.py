@@ -1,0 +1,67 @@
+"""A new registration is refused where its record would be untrue, or would mix providers."""
+
+import pytest
+
+from luckproof.errors import InputError
+from luckproof.pipeline.checks.panel import check_params, registration_faults
+from luckproof.pipeline.experiment import working_experiment
+from luckproof.pipeline.runs.run import open_run
+
+DEEPSEEK, ROUTED = "deepseek/deepseek-v4-pro", "openrouter/deepseek/deepseek-v4-pro"
+
+
+def write(study, provider, model, /, **params):
+    study.write_protocol([provider.endpoint(model=model, params={"max_tokens": 9, **params})])
+    return working_experiment(study.root, "mine")
+
+
+@pytest.mark.parametrize(
+    ("model", "params", "fault"),
+    [
+        (DEEPSEEK, {"temperature": 0}, "ignores `temperature`"),
+        (DEEPSEEK, {"extra_body": {"presence_penalty": 1}}, "ignores `presence_penalty`"),
+        (DEEPSEEK, {"temperature": 0, "extra_body": {"thinking": {"type": "disabled"}}}, None),
+        (DEEPSEEK, {}, None),
+        ("deepseek/deepseek-chat", {"temperature": 0}, None),
+        ("deepseek/deepseek-chat", {"temperature": 0, "reasoning_effort": "high"}, "ignores"),
+        (ROUTED, {"temperature": 0, "provider": {"only": ["deepseek"]}}, "ignores"),
+        (ROUTED, {"temperature": 0, "provider": {"only": ["alibaba"]}}, None),
+        (ROUTED, {}, "no pinned provider"),
+        (ROUTED, {"provider": {"order": ["alibaba"]}}, "no pinned provider"),
+    ],
+)
+def test_what_is_a_fault(study, provider, model, params, fault):
+    causes = {problem.cause for problem in registration_faults(write(study, provider, model, **params))}
+    assert [fault in cause for cause in causes] == ([True] if fault else [])
+
+
+def test_the_way_out_for_deepseek_passes_every_check(study, provider):
+    write(study, provider, DEEPSEEK, temperature=0)
+    with pytest.raises(InputError, match="turn thinking off with `reasoning_effort: none`"):
+        study.freeze("pilot")
+    experiment = write(study, provider, DEEPSEEK, temperature=0, reasoning_effort="none")
+    assert not registration_faults(experiment)
+    check_params(experiment)
+
+
+def test_a_pilot_may_be_unpinned_and_a_registration_may_not(study, provider, monkeypatch):
+    monkeypatch.setenv("OPENROUTER_API_KEY", "stand-in")
+    write(study, provider, ROUTED)
+    assert study.freeze("pilot").mode == "pilot"
+    with pytest.raises(InputError, match=r"endpoints\[0\]\.params: .* Add `provider: \{only: \[NAME\]\}`"):
+        study.freeze()
+    assert not (study.records / "registration").exists()
+
+
+def test_a_frozen_run_keeps_its_fault_and_gains_no_new_one(study, provider, monkeypatch):
+    monkeypatch.setenv("OPENROUTER_API_KEY", "stand-in")
+    first = provider.endpoint(model=ROUTED)
+    study.write_protocol([first])
+    with monkeypatch.context() as release_3:
+        release_3.setattr("luckproof.pipeline.freeze.registration_faults", lambda *_, **__: [])
+        study.freeze()
+    study.write_protocol([first], title="Another")
+    study.luckproof("amend", "--reason", "A title.")
+    study.write_protocol([first, provider.endpoint("b", model="openrouter/a/b")], title="Another")
+    assert "openrouter/a/b has no pinned" in study.luckproof("amend", "--reason", "More.", expect=2)
+    assert len(open_run(study.records).manifests) == 2
