@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from study_folder import LESSON_PROMPT, PLAN, StudyFolder
 
-from luckproof.pipeline.comments import Comments, blanked_template
+from luckproof.pipeline.comments import Comments, blanked_template, commented_files
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.pipeline.freeze import changed_since_freezing
 from luckproof.pipeline.runs.run import open_run
-from luckproof.protocol.shipped import shipped_folder, shipped_protocols
-from luckproof.protocol.template_sandbox import SANDBOX
+from luckproof.protocol.shipped import shipped_folder
+from luckproof.protocol.templates import SANDBOX
 from luckproof.protocol.yaml_text import parse_yaml
 
 PROTOCOL = """\
@@ -69,6 +69,7 @@ def test_no_comment_is_registered_and_the_prompts_stay(remarked):
     remarked.play()
     frozen = open_run(remarked.records).manifests[0].files
     assert not leaks(remarked.records)
+    assert not commented_files(open_run(remarked.records).manifests[0])
     assert frozen["protocol/mine.yaml"].count("\n") == PROTOCOL.count("\n")
     assert open_run(remarked.records).experiment.protocol.title == "Trip #1 {# is no template #}"
     system, user = (turn["content"] for turn in remarked.entries("intent")[0]["request"]["messages"])
@@ -108,7 +109,7 @@ def test_an_old_run_keeps_its_comments_and_goes_on_after_one_is_edited(tmp_path)
     shutil.unpack_archive(Path(make_retired.__file__).with_name("retired-3.zip"), tmp_path)
     old = StudyFolder(tmp_path, as_it_is=True)
     run = open_run(old.records)
-    assert "#" in run.manifests[0].files["worlds/luck.yaml"]
+    assert "worlds/luck.yaml" in commented_files(run.manifests[0])
     edit(tmp_path / "worlds/luck.yaml", "\n# ", "\n# PRIVATE ")
     assert changed_since_freezing(tmp_path, run) == []
     edit(tmp_path / "protocol/mine.yaml", "A half-done", "An old")
@@ -128,7 +129,6 @@ def test_a_text_that_keeps_its_line_ends_gains_none(study):
 
 
 def test_a_shipped_protocol_is_blanked_to_the_same_data():
-    assert "first-run" in shipped_protocols()
     experiment = working_experiment(shipped_folder(), "first-run")
     for path, text in experiment.materials.used.items():
         if path.endswith(".yaml"):

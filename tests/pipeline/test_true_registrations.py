@@ -58,7 +58,7 @@ def test_a_frozen_run_keeps_its_fault_and_gains_no_new_one(study, provider, monk
     first = provider.endpoint(model=ROUTED)
     study.write_protocol([first])
     with monkeypatch.context() as release_3:
-        release_3.setattr("luckproof.pipeline.freeze.registration_faults", lambda *_, **__: [])
+        release_3.setattr("luckproof.pipeline.freeze.require_faultless", lambda *_, **__: None)
         study.freeze()
     study.write_protocol([first], title="Another")
     study.luckproof("amend", "--reason", "A title.")

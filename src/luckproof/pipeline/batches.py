@@ -10,14 +10,14 @@ from luckproof.pipeline.jobs import Job
 from luckproof.pipeline.runs.run import Run
 from luckproof.pipeline.worker import run_job
 from luckproof.protocol.addresses import set_addresses_aside
-from luckproof.protocol.calls import Json
 from luckproof.protocol.files import is_locked
 from luckproof.protocol.settings import Settings
 from luckproof.records.progress_notes import read_progress, require_whole
 from luckproof.records.run_journals import endpoint_of, journal_paths
+from luckproof.records.tally import Batch
 
 
-def batches_of(folder: Path) -> dict[str, tuple[Path, Json]]:
+def batches_of(folder: Path) -> dict[str, tuple[Path, Batch]]:
     """By name, each with its journal."""
     return {
         name: (path, batch)
@@ -58,8 +58,10 @@ def cancel(root: Path, run: Run, endpoint: str, settings: Settings) -> None:
 
 
 def abandon(run: Run, name: str) -> None:
-    path, batch = batches_of(run.folder).get(name, (None, {}))
-    if path is None or batch["state"] == "closed":
+    journals = {
+        one: path for one, (path, batch) in batches_of(run.folder).items() if batch["state"] != "closed"
+    }
+    if not (path := journals.get(name)):
         raise InputError(
             "no open batch has that name.", f"--abandon {name}", "`luckproof batches` lists them."
         )

@@ -12,10 +12,11 @@ from jinja2 import TemplateSyntaxError
 
 from luckproof.designs.design import FactorialDesign
 from luckproof.errors import InputError
-from luckproof.pipeline.experiment import Experiment
+from luckproof.pipeline.experiment import Experiment, frozen_experiment
 from luckproof.protocol.protocols import protocol_path
-from luckproof.protocol.template_sandbox import SANDBOX
+from luckproof.protocol.templates import SANDBOX
 from luckproof.protocol.yaml_text import parse_yaml
+from luckproof.records.registration.manifest import Manifest
 
 _YAML_COMMENT = re.compile("[ \t]*#[^\n\r\x85\u2028\u2029]*")
 _TEMPLATE_COMMENT = re.compile(r"(\{#[-+]?)(.*?)([-+]?#\})", re.DOTALL)
@@ -77,6 +78,12 @@ class Comments:
             if path == self._protocol
             else node.value == other.value
         )
+
+
+def commented_files(manifest: Manifest) -> list[str]:
+    """Its YAML and templates that hold comments, as those of releases 1 to 3 may."""
+    comments = Comments(frozen_experiment(manifest))
+    return [path for path, text in manifest.files.items() if comments.blanked(path, text) != text]
 
 
 def blanked_template(text: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from luckproof.errors import InputError, RecordError, UnfinishedError
-from luckproof.pipeline.checks.panel import check_endpoints, registration_faults, require_trusted
+from luckproof.pipeline.checks.panel import check_endpoints, require_faultless, require_trusted
 from luckproof.pipeline.checks.planned_cells import require_playable
 from luckproof.pipeline.comments import Comments
 from luckproof.pipeline.experiment import (
@@ -138,8 +138,7 @@ def write_registration(
     refuse_retired(experiment.protocol.document)
     if mode != PILOT:
         experiment.require_plan()
-    if faults := registration_faults(experiment, is_registered=mode == CONFIRMATORY):
-        raise InputError.of(faults)
+    require_faultless(experiment, is_registered=mode == CONFIRMATORY)
     if journal_paths(folder):
         raise RecordError(f"{folder} has a journal but no registration. Restore registration/ from a copy.")
     if mode != REHEARSAL:  # There simulated agents stand in for models and functions alike.

@@ -181,14 +181,15 @@ def read_results(folder: Path, prefix: str = "") -> Results:
 
 
 def write_page(run: Run, pdf: bool = False, lead: Markup | None = None) -> None:
-    from luckproof.report.page import write_report
+    from luckproof.report.page import EDITABLE, report_files
 
     journals = RunJournals(run.folder)
     analysis = stored_analysis(run, journals, read_tables(run))
     first = fit_as_registered(run, journals) if len(run.manifests) > 1 else None
     found = Findings(analysis.experiment.plan, facts_of(run, analysis, journals), analysis.results)
     transcripts, with_figures = transcripts_of(analysis, journals), pdf or run.mode != PILOT
-    write_report(run.folder, found, analysis.tables, transcripts, first, pdf, with_figures, lead)
+    files = report_files(found, analysis.tables, transcripts, first, None, pdf, with_figures, lead)
+    Outputs(run.folder).write(files, EDITABLE)
 
 
 def _numbers(results: Results) -> list[Json]:

@@ -46,6 +46,11 @@ def check_endpoints(experiment: Experiment, settings: Settings) -> None:
     _raise_together([partial(check_params, experiment), partial(check_access, experiment, settings, ids)])
 
 
+def require_faultless(experiment: Experiment, is_registered: bool = True) -> None:
+    if faults := registration_faults(experiment, is_registered):
+        raise InputError.of(faults)
+
+
 def registration_faults(experiment: Experiment, is_registered: bool = True) -> list[Problem]:
     """What no new run may have, or no new registration. A run that was frozen with it still finishes."""
     faults = [problem for error in experiment.plan.faults for problem in error.problems if is_registered]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from luckproof.analysis.plan.terms import Contrast
 from luckproof.designs.design import FactorialDesign
-from luckproof.designs.same_replies import compared_among, read_by, shown_to_judges
+from luckproof.designs.measure_inputs import compared_among, read_by, shown_to_judges
 from luckproof.designs.study import Stage
 from luckproof.endpoints.hosted.translate import TranslationError
 from luckproof.errors import InputError
@@ -16,7 +16,7 @@ from luckproof.protocol.addresses import cites_a_provider, host_of, is_providers
 from luckproof.protocol.calls import user
 from luckproof.protocol.network import proxy_notes
 from luckproof.protocol.protocols import Endpoint
-from luckproof.report.scrutiny import cluster_sentences
+from luckproof.report.cautions import cluster_sentences
 
 
 def protocol_notes(experiment: Experiment) -> list[str]:

@@ -18,9 +18,8 @@ from luckproof.records.registration.bitcoin import CONFIRMATIONS
 from luckproof.records.registration.deposits import required_server
 from luckproof.records.registration.gate import FIXED_WORLDS
 from luckproof.report.changes import replication_sentence
-from luckproof.report.model_tables import describe_models
 from luckproof.report.numbers import counted
-from luckproof.report.paper import parameters_text, plain, web_markdown
+from luckproof.report.paper import describe_models, parameters_text, plain, web_markdown
 
 _APART = ("Decision rules", "Missing data")
 _BLINDING = (

@@ -9,12 +9,11 @@ from luckproof.analysis.plan.terms import Cell, Contrast, Plan
 from luckproof.analysis.results import Results, Retries, pool_of
 from luckproof.designs.clusters import Clusters
 from luckproof.designs.design import FactorialDesign
-from luckproof.designs.same_replies import selects_by
+from luckproof.designs.measure_inputs import selects_by
 from luckproof.designs.study import entry_sources
 from luckproof.endpoints.sessions.transcript import session_parts
 from luckproof.legacy import quoted_lessons
-from luckproof.pipeline.amending.differences import amendments_of as amendments_of
-from luckproof.pipeline.amending.differences import departures, plan_differences
+from luckproof.pipeline.amending.differences import amendments_of, departures, plan_differences
 from luckproof.pipeline.amending.registered import (
     Analysis,
     as_carried_out,
@@ -43,9 +42,8 @@ from luckproof.records.run_journals import RunJournals, journal_paths
 from luckproof.records.tally import Tally
 from luckproof.report.cases import Exchange, Transcripts
 from luckproof.report.changes import replication_sentence
-from luckproof.report.facts import Amended, EndpointFacts, Facts
+from luckproof.report.facts import Amended, EndpointFacts, Facts, Scoring, Scrutiny
 from luckproof.report.judge_agreement import Labelling
-from luckproof.report.scrutiny import Scoring, Scrutiny
 from luckproof.report.sizes import all_told
 
 

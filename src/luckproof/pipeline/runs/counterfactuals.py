@@ -12,8 +12,7 @@ from luckproof.analysis.judging import Judge, Weighed, pooled
 from luckproof.analysis.plan.terms import Contrast
 from luckproof.analysis.results import Fit, Labels, Member, Results, Retries
 from luckproof.designs.design import FactorialDesign
-from luckproof.designs.fallbacks import has_fallbacks, without_fallbacks
-from luckproof.designs.same_replies import rows_on_replies_of
+from luckproof.designs.measure_inputs import has_fallbacks, rows_on_replies_of, without_fallbacks
 from luckproof.designs.script import Scene
 from luckproof.designs.study import Stage
 from luckproof.pipeline.experiment import Experiment

@@ -8,11 +8,10 @@ from luckproof.endpoints.hosted.server_text import one_line
 from luckproof.endpoints.pins import pinned, provider_change
 from luckproof.pipeline.experiment import Experiment
 from luckproof.pipeline.runs.run import open_run
-from luckproof.protocol.calls import Json
 from luckproof.records.progress_notes import Progress, read_progress
 from luckproof.records.registration.manifest import is_frozen
 from luckproof.records.run_journals import endpoint_of, fixed_shards, journal_path, journal_paths
-from luckproof.records.tally import Tally
+from luckproof.records.tally import Batch, Tally
 
 HEADINGS = ("endpoint", "state", "done", "calls/s", "errors", "missing", "spend", "left")
 _MOST_URGENT_FIRST = ("running", "stopped", "paused", "interrupted", "waiting", "done")
@@ -107,7 +106,7 @@ def noted_tally(folder: Path, endpoint: str | None = None, stage: str | None = N
     return Tally.total(read_progress(path).tally for path in paths if stage in (None, path.parent.name))
 
 
-def batch_sentence(name: str, batch: Json) -> str:
+def batch_sentence(name: str, batch: Batch) -> str:
     known_as = f" ({one_line(batch['id'])})" if "id" in batch else ""
     text = f"batch {name}{known_as}, of {batch['calls']:,} calls, "
     if batch["state"] == "unsent":

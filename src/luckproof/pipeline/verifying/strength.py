@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from luckproof.protocol.calls import Json
 from luckproof.report.changes import amendment_sentence
-from luckproof.report.destinations import all_went_to_providers, destinations
 from luckproof.report.facts import Amendment, Facts
+from luckproof.report.flow import all_went_to_providers, destinations
 from luckproof.report.other_runs import other_runs_sentence
 
 
