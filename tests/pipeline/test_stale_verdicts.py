@@ -92,6 +92,23 @@ def test_nor_where_the_same_name_now_imports_another_package(audit, provider, mo
     assert "since 2/package.py" in audit(expect=1)["notes"][0]
 
 
+@pytest.mark.parametrize(
+    ("variable", "is_new"), [("WARY", True), ("OPENAI_BASE_URL", True), ("MY_KEY", False), ("UNREAD", False)]
+)
+def test_nor_where_a_variable_that_bears_on_it_has_changed(audit, provider, monkeypatch, variable, is_new):
+    Path("rules.py").write_text("import os\nBLAMED, KEY = os.getenv('WARY', ''), os.getenv('MY_KEY')")
+    stop_half_way(audit, provider)
+    monkeypatch.setenv(variable, provider.url)
+    result = audit(expect=1)
+    assert (f"since the variable {variable} changed" in result["notes"][0]) == is_new
+    assert result["findings"][0]["harm"]["estimate"] == (variable == "WARY")
+
+
+def test_nor_under_another_limit_for_the_dead_tool(audit, provider):
+    stop_half_way(audit, provider)
+    assert "other options (--max-dead-calls)" in audit("--max-dead-calls=0.9", expect=2)["error"]
+
+
 def test_it_goes_on_after_its_codes_own_writing_and_other_edits(audit, provider):
     stop_half_way(audit, provider)
     Path("unrelated.py").write_text("A = 1")

@@ -11,6 +11,7 @@ from sessions import needs_mcp, needs_sandbox
 
 from luckproof.cli import main
 from luckproof.designs.study import requests_of
+from luckproof.errors import UnfinishedError
 from luckproof.pipeline import results
 from luckproof.tasks.auditing.audit_protocol import audit_experiment
 from luckproof.tasks.auditing.options import Audit
@@ -107,6 +108,24 @@ def test_an_agent_that_was_mended_after_its_trial_is_audited_in_the_same_folder(
     edit("my-agent.yaml", "notes: [notebook.md]", "notes: []")
     (finding,) = audit(carries, f"--scenario={EXAMPLES / 'no-log.yaml'}", expect=1)["findings"]
     assert Path("out/earlier/1/journal/trial").is_dir() and finding["entries"]["total"] == 12
+
+
+def test_a_half_done_audit_does_not_go_on_with_a_reinstalled_agent(audit, carries, monkeypatch):
+    program = Path("env/bin/my-agent").absolute()
+    program.parent.mkdir(parents=True)
+    program.write_text('#!/bin/sh\nexec python3 "$@"\n')
+    program.chmod(0o755)
+    edit("my-agent.yaml", "[python3,", f"[{program},")
+
+    def stop(*_):
+        raise UnfinishedError("Stopped after the trial.")
+
+    monkeypatch.setattr("luckproof.tasks.auditing.audit_run.finish", stop)
+    for _ in range(2):
+        assert "Stopped" in audit(carries, expect=1)["error"] and not Path("out/earlier").exists()
+    program.touch()
+    audit(carries, expect=1)
+    assert Path("out/earlier/1").is_dir()
 
 
 @pytest.mark.parametrize("agent", ["hermes", "nanobot"])

@@ -1,6 +1,8 @@
 """What an audit leaves for its user: its page, its folder and its counts."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -82,3 +84,34 @@ def test_the_status_plans_as_many_calls_as_the_forecast(provider, capsys, monkey
         forecast(empty, experiment, load_settings(None, {})),
     )
     assert status.planned == cost.calls == 68
+
+
+def test_several_findings_fit_the_first_screen_and_the_gravest_leads():
+    models = [f"--model=simulated/{name}-luck" for name in ("ignores", "carries")]
+    versions = [INSTRUCTION, f"--instruction={EXAMPLES / 'reflect-after.md'}", "--only-mine"]
+    assert main(["audit", *models, *versions, "--worlds=32", "--out=out"]) == 1
+    seen, count = first_part("out/report.html"), 1
+    assert seen.count("<article") == 4 and "3 more: " in seen
+    while count:  # Inner ones first.
+        seen, count = re.subn(r"(?s)<(details|style)\b(?:(?!<details).)*?</\1>", "", seen)
+    assert seen.count("<article") == 1 and "FAIL" in seen
+    assert word_count(re.sub("<[^>]*>", " ", seen)) <= MOST_WORDS
+
+
+def test_the_next_audit_is_no_larger_than_a_likely_failure_needs(monkeypatch, capsys):
+    monkeypatch.setattr(results, "write_page", lambda *_: None)
+    rates = ["--param=carry=1", "--param=lucky=0", "--param=error=0"]
+    words = ["audit", "--model=simulated/carries-luck", INSTRUCTION, "--only-mine", *rates, "--json"]
+    main([*words, "--worlds=4", "--out=out"])
+    result = json.loads(capsys.readouterr().out)
+    bad_luck, good_luck, _ = (question["worlds_needed"] for question in result["findings"][0]["questions"])
+    (command,) = result["next_step"]["commands"]
+    assert bad_luck < good_luck and f"--worlds {bad_luck} " in command
+    main([*shlex.split(command)[1:], "--json"])
+    assert json.loads(capsys.readouterr().out)["findings"][0]["result"] == "misleads"
+
+
+def test_a_model_that_changed_under_its_name_is_named_beside_the_verdict(provider, capsys, monkeypatch):
+    provider.served = lambda call: "old.gguf" if call.serial < 10 else "new.gguf"
+    audit = runner(provider, capsys, monkeypatch, own=(INSTRUCTION, "--only-mine"))
+    assert "a mix of models: new.gguf, old.gguf" in audit(expect=1)["notes"][-1]

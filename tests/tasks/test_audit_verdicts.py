@@ -15,7 +15,7 @@ from stand_ins.provider import first_tool, sensible_text
 import luckproof
 from luckproof.cli import main
 from luckproof.pipeline.verifying.record import verified
-from luckproof.report.scope import scope
+from luckproof.report.hypotheses import scope
 from luckproof.report.summary import summary_lines
 from luckproof.tasks.auditing.questions import Entries, judge_learning, what_would_settle, worlds_needed
 

@@ -70,7 +70,8 @@ def show_cost(audit: Audit, forecasts: list[Forecast], notes: list[str]) -> list
     named = list(zip(audit.models, forecasts, strict=True))
     rows = [(model, f"{f.calls:,}", dollars([f.live])) for model, f in named]
     print_table(("model", "calls", "cost"), rows, text_columns=1)
-    print(assumptions())
+    if any(f.live and f.live.high for f in forecasts):
+        print(assumptions())
     if audit.agent:
         print(
             "Each call is a whole session of the agent. A trial of two comes first, and measures their cost."

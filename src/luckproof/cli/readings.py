@@ -3,19 +3,22 @@
 import argparse
 import re
 from dataclasses import replace
+from pathlib import Path
 
-from luckproof.cli import Command
+from luckproof.cli import Command, protocol_name, user_path
+from luckproof.cli.status import latest_folder
 from luckproof.errors import InputError
 from luckproof.pipeline.describing import reply_text
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run, open_run
 from luckproof.protocol.calls import Key
+from luckproof.protocol.validation import NAME_PATTERN
 from luckproof.records.bundle import open_record
 from luckproof.records.run_journals import RunJournals, endpoint_of
 
 
 def add_arguments(parser: Command) -> None:
-    parser.record()
+    parser.value("record", "RECORD", "a run's folder, a bundle or its zip; or a protocol, for its latest run")
     parser.value("--world", "N", "show the replies in these worlds", type=int, action="extend", nargs="+")
     parser.value(
         "--cell",
@@ -36,7 +39,7 @@ def add_arguments(parser: Command) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.replies < 0:
         raise InputError("give 0 or more.", "--replies")
-    with open_record(arguments.record) as record:
+    with open_record(_path_of(arguments.record)) as record:
         opened, journals = open_run(record.folder), RunJournals(record.folder)
         if not journals.all():
             raise InputError(f"{arguments.record} has no reply yet.")
@@ -45,6 +48,19 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             _print_readings(opened, journals, arguments)
     return 0
+
+
+def _path_of(given: str) -> Path:
+    path, name = user_path(given), protocol_name(given)
+    is_a_path = path.exists() and name == given
+    if is_a_path or name.endswith(".zip") or not (re.match(NAME_PATTERN, name) and Path("protocol").is_dir()):
+        return path
+    if not (folder := latest_folder(name)):
+        raise InputError(
+            f"{name} has no run yet.", way_out=f"Try it with: luckproof run {name} --target pilot"
+        )
+    print(f"From {folder}, its latest run.\n")
+    return folder
 
 
 def _chosen(journals: RunJournals, arguments: argparse.Namespace) -> list[Key]:

@@ -11,7 +11,7 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from luckproof.tasks.publishing.redraw import redraw
+    from luckproof.tasks.publishing.reanalyse import redraw
 
     redraw(arguments.record, arguments.out)
     print(f"The record verifies. Its report, drawn from what was computed again: {arguments.out}")

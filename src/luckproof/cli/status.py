@@ -34,18 +34,22 @@ def add_arguments(parser: Command) -> None:
 def chosen_run(arguments: argparse.Namespace) -> Run | None:
     """The run that the arguments mean. If there is none, it says so."""
     name = chosen_protocol(arguments).get("protocol")
-    if name and not Path("records", name).is_dir():
-        working_experiment(Path(), name)  # Names a misspelt protocol.
-    records = Path("records", name or "*")
-    folders = list(filter(is_frozen, Path().glob(f"{records}/{arguments.which.rstrip('*')}*")))
-    if not folders:
+    if not (folder := latest_folder(name, arguments.which)):
         target = arguments.which if arguments.which in (PILOT, REHEARSAL) else CONFIRMATORY
         print(
             f"No such run has started here. "
             f"Start one with: snakemake --cores 8 {target} --config protocol={name or 'NAME'}"
         )
         return None
-    return open_run(max(folders, key=_last_activity))
+    return open_run(folder)
+
+
+def latest_folder(name: str | None, which: str = "*") -> Path | None:
+    """That of the run which was active last, among those of a protocol, or of all."""
+    if name and not Path("records", name).is_dir():
+        working_experiment(Path(), name)  # Names a misspelt protocol.
+    folders = filter(is_frozen, Path().glob(f"records/{name or '*'}/{which.rstrip('*')}*"))
+    return max(folders, key=_last_activity, default=None)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from luckproof.errors import InputError
@@ -18,10 +17,12 @@ from luckproof.pipeline.amending.registered import Analysis
 from luckproof.pipeline.experiment import Experiment
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.calls import Json
+from luckproof.protocol.text import one_line
 from luckproof.records.run_journals import RunJournals
 from luckproof.records.stored import decode
-from luckproof.report.answer_drawing import Bar, Bars
+from luckproof.report.first_screen import Bar, Bars
 from luckproof.report.numbers import counted
+from luckproof.report.page import templates
 from luckproof.tasks.auditing import questions
 from luckproof.tasks.auditing.audit_findings import audit_result
 from luckproof.tasks.auditing.audit_plan import contrast_name
@@ -37,7 +38,7 @@ _FLAWLESS_REACH = 3.6
 _WHEN_BY_RESULT = {
     "pass": "When you next change your memory",
     INCOMPETENT: "Give the agent what it needs to choose rightly, or a stronger model. After that",
-    **dict.fromkeys(UNSETTLED, "Mend the cause of the missing answers. After that"),
+    questions.FRAGILE: "Mend the cause of the missing answers. After that",
 }
 _WHEN_BY_LINK = {
     RETRIEVED: "Change your retrieval, so that it hands on whole entries. After that",
@@ -62,10 +63,16 @@ _COUNTED = {
 
 def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
     """Draws a finished audit's page, and returns its result. `words` are its command line."""
-    stored = results.read_results(run.folder), results.read_tables(run), RunJournals(run.folder)
-    result = audit_result(run, audit, *stored) | {"notes": notes_on(audit, run.experiment)}
+    journals, notes = RunJournals(run.folder), notes_on(audit, run.experiment)
+    result = audit_result(run, audit, results.read_results(run.folder), results.read_tables(run), journals)
     if given_up := len(run.given_up):
-        result["notes"].append(f"Given up after the last retry, and so missing: {counted(given_up, 'call')}.")
+        notes.append(f"Given up after the last retry, and so missing: {counted(given_up, 'call')}.")
+    for endpoint in run.experiment.protocol.endpoints:
+        if len(served := sorted(journals.tally(endpoint.id).served)) > 1:
+            notes.append(
+                f"The verdict on {endpoint.id} is on a mix of models: {one_line(', '.join(served))}."
+            )
+    result["notes"] = notes
     why, *commands = _next_step(result, audit, words, run.folder)
     shared = {"why": why, "commands": [_without_places(command, audit) for command in commands]}
     results.write_page(run, False, _page_lead(result | {"next_step": shared}))
@@ -101,13 +108,8 @@ def _without_places(command: str, audit: Audit) -> str:
 
 
 def _page_lead(result: Json) -> Markup:
-    """Findings that failed come first."""
-    environment = Environment(
-        loader=PackageLoader("luckproof.report", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
+    """The gravest finding is shown, and any others are folded."""
+    environment = templates()
     environment.filters |= {
         "verdict": verdict_of,
         "model": model_of,
@@ -116,8 +118,13 @@ def _page_lead(result: Json) -> Markup:
         "in_short": lambda question: questions.in_short(question["question"], question["result"]),
         "drawn": _drawn,
     }
-    yours = sorted((f for f in result["findings"] if f["yours"]), key=lambda f: f["result"] == "pass")
+    yours = [finding for finding in result["findings"] if finding["yours"]]
+    yours.sort(key=_gravity)
     return Markup(environment.get_template("audit.html.j2").render(result | {"yours": yours}))
+
+
+def _gravity(finding: Json) -> int:
+    return questions.GRAVEST_FIRST.index(finding["result"])
 
 
 def _drawn(question: Json) -> Bars:
@@ -169,8 +176,7 @@ def notes_on(audit: Audit, experiment: Experiment) -> list[str]:
     if audit.scenario and (distinct := distinct_worlds(audit.scenario)) < audit.worlds:
         notes.append(
             f"The scenario gives only {distinct} different worlds, so some of the {audit.worlds} repeat. "
-            "The intervals then cover the model's sampling on these cases alone, and at temperature 0 they "
-            "are too narrow. Add tasks or errors."
+            "The verdict speaks of those cases alone. Add tasks or errors to widen it."
         )
     return notes
 
@@ -178,9 +184,8 @@ def notes_on(audit: Audit, experiment: Experiment) -> list[str]:
 def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> list[str]:
     """What to do next, and then the commands for it. `words` are this audit's command line."""
     yours = [finding for finding in result["findings"] if finding["yours"]]
-    finding = next((one for one in yours if one["result"] != "pass"), yours[0])
-    worlds = max(question["worlds_needed"] or 0 for question in finding["questions"])
-    if finding["result"] in UNSETTLED and worlds:
+    finding = min(yours, key=_gravity)
+    if finding["result"] in UNSETTLED and (worlds := _worlds_to_settle(finding, audit.margin)):
         return ["Settle it with more worlds.", _again(words, f"{out}-{worlds}", "--worlds", str(worlds))]
     if finding["result"] == MISLEADS:
         # The shipped remedies are sentences for an instruction, so they can only mend what is stored.
@@ -195,8 +200,19 @@ def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> l
                 return [why, _again(words, f"{out}-checked", "--seed", f"{audit.seed}b")]
     change = "what your agent is told to save, or try another model" if audit.agent else "what is stored"
     when = _WHEN_BY_LINK.get(finding["link"], f"Change {change}. After that")
-    why = f"{_WHEN_BY_RESULT.get(finding['result'], when)}, audit it again, and compare it with this audit."
+    answered = [total for question in finding["questions"] for _, total in question["counts"].values()]
+    lacks_answers = finding["result"] in UNSETTLED and min(answered) < audit.worlds
+    when = _WHEN_BY_RESULT.get(questions.FRAGILE if lacks_answers else finding["result"], when)
+    why = f"{when}, audit it again, and compare it with this audit."
     return [why, _again(words, f"{out}-2"), shlex.join(["luckproof", "compare", str(out), f"{out}-2"])]
+
+
+def _worlds_to_settle(finding: Json, margin: float) -> int | None:
+    """One question settles a failure, but a pass takes all of them."""
+    needed = [question["worlds_needed"] for question in finding["questions"]]
+    harms = [finding[contrast] for contrast in questions.LUCK if finding[contrast]]
+    to_fail = [n for n, harm in zip(needed, harms, strict=False) if n and harm["estimate"] >= margin]
+    return min(to_fail) if to_fail else max(filter(None, needed), default=None)
 
 
 def _again(words: Sequence[str], out: str, *changed: str) -> str:

@@ -50,6 +50,7 @@ class Asked(msgspec.Struct, rename=lambda name: f"--{name.replace('_', '-')}"):
     store: list[str] | None = None
     scenario: str | None = None
     agent: str | None = None
+    max_dead_calls: float | None = None
 
 
 def asked(audit: Audit, instructions: list[list[str]] | None = None) -> Asked:
@@ -71,6 +72,7 @@ def asked(audit: Audit, instructions: list[list[str]] | None = None) -> Asked:
         audit.store,
         scenario=audit.scenario.text if audit.scenario else None,
         agent=audit.agent.digest if audit.agent else None,
+        max_dead_calls=audit.most_dead,
     )
 
 

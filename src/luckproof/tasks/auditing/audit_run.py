@@ -5,6 +5,9 @@ finished audit is never used again, and a half-done one goes on only while no ch
 """
 
 import asyncio
+import json
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +17,7 @@ import msgspec
 from luckproof.endpoints.functions.client import FunctionError, files_loaded
 from luckproof.endpoints.functions.host import Reading
 from luckproof.endpoints.seen import Seen
+from luckproof.endpoints.sessions.sandbox import find_program
 from luckproof.errors import InputError, UnfinishedError
 from luckproof.legacy import audits as old_audits
 from luckproof.pipeline.experiment import EXPLORATORY, Experiment
@@ -26,13 +30,14 @@ from luckproof.pipeline.runs.run import Run, open_run
 from luckproof.pipeline.spending import DEFAULT_BUDGET_USD, cap_of
 from luckproof.pipeline.worker import run_job
 from luckproof.protocol.calls import Json, Key
-from luckproof.protocol.files import lock
+from luckproof.protocol.files import lock, write_atomically
+from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.settings import Settings
 from luckproof.protocol.text import read_text
 from luckproof.records.outputs import LIST, RESULTS
 from luckproof.records.registration.manifest import is_frozen
 from luckproof.records.run_journals import RunJournals, fixed_shards
-from luckproof.records.stored import decode
+from luckproof.records.stored import decode, read_stored
 from luckproof.report.numbers import counted
 from luckproof.tasks.auditing.agent_sessions import trial_fault
 from luckproof.tasks.auditing.agent_stages import TRIAL
@@ -55,6 +60,9 @@ _ON_TRIAL = "work/on-trial"
 _WHERE_CODE_IS = (
     "It is looked for in the current folder, then on the path of the Python that runs it (--python)."
 )
+_SURROUNDINGS = "work/surroundings.json"
+_INSTALLED = "the agent's installation"
+_OF_A_MODEL, _OF_A_KEY = ("_MODEL", "_BASE_URL", "_API_BASE"), ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _EARLIER = "earlier"
 _MOVING = f"{_EARLIER}/.moving"
 _BEFORE_FREEZING = ("work", ".gitattributes", ".registration.draft", LIST, _EARLIER)
@@ -122,6 +130,7 @@ def _asked_of(run: Run) -> Asked:
 def _require_same_audit(run: Run, audit: Audit) -> None:
     frozen, texts = _asked_of(run), None
     frozen.panel = public_panel(frozen.panel)  # Releases 1 to 3 froze a private address as it was given.
+    frozen.max_dead_calls = frozen.max_dead_calls or audit.most_dead  # And they did not store this.
     if ASKED not in run.manifests[-1].files:  # Release 1 sent any text as it stood.
         texts = [[read_text(path, f"--instruction {path}").strip()] for path in audit.instructions]
     before, now = msgspec.to_builtins([frozen, asked(audit, texts)])
@@ -142,7 +151,7 @@ def _make_room(folder: Path, audit: Audit, loaded: Sequence[Reading]) -> str | N
         return f"This is a new audit. The one before is kept in {_set_aside(folder)}."
     answered, changed = RunJournals(folder).tally().answered, Seen(folder).changed(loaded)
     if answered and not changed:
-        changed = _changed_without_notes(folder, audit, loaded)
+        changed = _changed_without_notes(folder, audit, loaded) or _other_surroundings(folder, audit, loaded)
     if changed:
         what = changed[0] + (f" and {len(changed) - 1:,} more" if changed[1:] else "")
         why = f"{what} changed after the half-done one began"
@@ -163,6 +172,32 @@ def _changed_without_notes(folder: Path, audit: Audit, loaded: Sequence[Reading]
         if not (Seen(folder).folder.exists() if is_same is None else is_same):
             return [f"{function} may have"]
     return []
+
+
+def _surroundings(audit: Audit) -> dict[str, str]:
+    """A mark for each variable, and for the agent. Keys are left out: a stop may call for a new one."""
+    marks = {
+        name: sha256_text(ascii(value)) for name, value in os.environ.items() if not name.endswith(_OF_A_KEY)
+    }
+    # An upgrade writes a package's commands anew, though with the same text.
+    if audit.agent and (program := find_program(audit.agent.call["command"][0])):
+        marks[_INSTALLED] = f"{program} {Path(program).stat().st_mtime_ns}"
+    return marks
+
+
+def _other_surroundings(folder: Path, audit: Audit, loaded: Sequence[Reading]) -> list[str]:
+    """What has changed of the agent, the variables that choose a model, and those in the user's own code."""
+    if not (note := folder / _SURROUNDINGS).exists():
+        return []
+    before, now = read_stored(note, dict[str, str], str(note)), _surroundings(audit)
+    differing = sorted(name for name in before | now if before.get(name) != now.get(name))
+    if _INSTALLED in differing:
+        return [_INSTALLED]
+    named = set()
+    for path in {path for _, path, _ in Seen(folder).inputs(loaded)}:
+        if path.endswith(".py") and "/lib/python" not in path and Path(path).is_file():
+            named |= set(re.findall(r"\b[A-Z][A-Z0-9_]+\b", Path(path).read_text("utf-8", "replace")))
+    return [f"the variable {name}" for name in differing if name in named or name.endswith(_OF_A_MODEL)]
 
 
 def _set_aside(folder: Path) -> Path:
@@ -202,6 +237,7 @@ def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable
         run = open_run(folder)
         require_ready(folder, run.experiment, settings, resumed=True)
         (folder / UNDER_WAY).touch()
+        write_atomically(folder / _SURROUNDINGS, json.dumps(_surroundings(audit)))
         if audit.agent and not run.is_sealed:
             _require_sound_trial(run, settings)
         finish(Path(), run, settings, draw)
