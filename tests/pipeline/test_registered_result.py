@@ -103,7 +103,8 @@ def test_a_record_of_estimator_1_keeps_its_files_and_is_still_told_truly(tmp_pat
     run = amend_and_finish(tmp_path)
     with pytest.warns(UserWarning, match="amended after its first reply"):
         stored = luckproof.load(run.folder)["estimates"].iloc[0]
-    assert (stored["tier"], stored["estimate"]) == ("confirmatory", 1)
+    assert (stored["tier"], stored["estimate"]) == ("amended", 1)
+    assert read_results(run.folder).estimates[0]["tier"] == "confirmatory"
     assert main(["verify", str(run.folder)]) == 0
     said = capsys.readouterr().out
     assert "estimates.csv calls the results as amended" in said

@@ -6,8 +6,14 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from luckproof.analysis.model_columns import MODEL_TABLES, model_paths, stored_tables
-from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS, Results, stored_columns
+from luckproof.analysis.results import (
+    ESTIMATE_COLUMNS,
+    MODEL_TABLES,
+    ROBUSTNESS_COLUMNS,
+    Results,
+    model_paths,
+    stored_columns,
+)
 from luckproof.pipeline.amending.differences import PRESENTATION, plan_differences
 from luckproof.pipeline.amending.registered import (
     Analysis,
@@ -166,7 +172,7 @@ def write_estimates(run: Run) -> None:
 
 
 def write_results(folder: Path, prefix: str, results: Results) -> None:
-    outputs, tables = Outputs(folder), stored_tables(results)
+    outputs, tables = Outputs(folder)(results)
     outputs.remove(path.name for name, path in model_paths(folder, prefix).items() if name not in tables)
     outputs.write({f"{prefix}{name}.csv": csv_text(*table) for name, table in tables.items()})
 

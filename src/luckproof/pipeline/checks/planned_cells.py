@@ -4,10 +4,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from luckproof.analysis.plan.terms import Cell, Contrast, Measure, Part, Plan, spelled
+from luckproof.analysis.plan.terms import Cell, Contrast, Measure, Part, Plan, several_rows, spelled
 from luckproof.designs.design import FactorialDesign
 from luckproof.designs.study import Design
-from luckproof.errors import InputError, Place, place_under
+from luckproof.errors import InputError, place_under
 from luckproof.pipeline.experiment import Experiment
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Json, Key, Reply, Request
@@ -110,12 +110,7 @@ def _sets(measure: Measure, rows: Sequence[Json], plan_path: str) -> list[set[Ce
         found.setdefault((row[measure.endpoint], row[measure.unit]), Counter())[measure.cell_of(row)] += 1
     for counts in found.values():
         if crowded := [cell for cell in measure.cells if counts[cell] > measure.samples]:
-            raise InputError(
-                f"the table `{measure.table}` has several rows for {spelled(crowded[0])} in one "
-                f"{measure.unit} and endpoint.",
-                Place(plan_path, None, ("measures", measure.name, "cells")),
-                "Add the factor that tells them apart.",
-            )
+            raise several_rows(measure, crowded[0], plan_path)
     return [set(counts) for counts in found.values()]
 
 

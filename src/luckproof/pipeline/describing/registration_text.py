@@ -6,9 +6,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from luckproof.analysis.plan.plan_measures import levels_of
-from luckproof.analysis.plan.plan_text import describe_plan
-from luckproof.analysis.plan.terms import ROUND, Cell, Contrast, Measure, Plan, listed
+from luckproof.analysis.plan.plan_text import describe_plan, listed
+from luckproof.analysis.plan.terms import ROUND, Cell, Contrast, Measure, Plan
 from luckproof.pipeline.describing.reply_text import joined, request_parts
 from luckproof.pipeline.experiment import Experiment
 from luckproof.protocol.assumed import level
@@ -109,7 +108,7 @@ def _randomization(run: Experiment) -> str:
 def _manipulated(plan: Plan) -> str:
     levels: dict[str, dict[str, None]] = {}
     for measure in plan.measures:
-        for factor, values in levels_of(measure).items():
+        for factor, values in measure.levels.items():
             levels.setdefault(factor, {}).update(dict.fromkeys(values))
     lines = (f"- {web_markdown(f'{factor}: {listed(list(values))}')}" for factor, values in levels.items())
     return "\n".join(lines) or "None."

@@ -6,7 +6,7 @@ from functools import cache, partial
 from statistics import fmean
 
 from luckproof.analysis.plan.terms import Cell, Contrast, Plan
-from luckproof.analysis.results import Results, Retries, pool_of
+from luckproof.analysis.results import Doubts, Results, Retries, pool_of
 from luckproof.designs.clusters import Clusters
 from luckproof.designs.design import FactorialDesign
 from luckproof.designs.measure_inputs import selects_by
@@ -24,6 +24,7 @@ from luckproof.pipeline.checks.warnings import compared_in_scoring
 from luckproof.pipeline.describing.reply_text import joined, reply_text, request_parts
 from luckproof.pipeline.experiment import REHEARSAL, Experiment, closed_at, frozen_protocol
 from luckproof.pipeline.runs.counterfactuals import (
+    doubts_of,
     on_same_replies,
     panel_of,
     quick_results,
@@ -54,9 +55,9 @@ def _scrutinise(analysis: Analysis, labelling: Labelling | None) -> Scrutiny:
         return replace(found, misread=_misread(analysis))
     clusters = [design.clusters(table) for table in dict.fromkeys(c.measure.table for c in plan.headline)]
     is_clustered = any(of_table.first_of for of_table in clusters)
-    is_overlooked = is_clustered and not plan.estimator.clusters_worlds
+    is_overlooked = is_clustered and not any(plan.clusters(c.measure.table) for c in plan.headline)
     unfed = unfed_tables(analysis.replay, analysis.tables)
-    is_trusting = unfed and not plan.estimator.doubts_fallbacks
+    is_trusting = unfed and not plan.estimator.heeded(Doubts(fallbacks=True)).fallbacks
     return replace(
         found,
         scoring={contrast.name: _scoring(analysis, design, contrast, unfed) for contrast in plan.headline},
@@ -125,22 +126,19 @@ def _by_other_sheets(analysis: Analysis, labelling: Labelling | None) -> Results
     plan = analysis.experiment.plan
     if not (plan.validate and labelling):
         return None
-    is_registered = plan.estimator.registers_labellers
+    is_registered = plan.validate.first_sheets_count
     if not (labelling.later if is_registered else labelling.replaced or len(labelling.is_model) > 1):
         return None
-    rules = replace(plan.estimator, registers_labellers=not is_registered)
-    return _under(analysis, replace(plan, estimator=rules))
+    validate = replace(plan.validate, first_sheets_count=not is_registered)
+    return _under(analysis, replace(plan, validate=validate))
 
 
 def _doubting(analysis: Analysis) -> Results | None:
-    plan = analysis.experiment.plan
-    if plan.estimator.doubts_every_resending:
+    """The results with every resent call in doubt, where the record's estimator passed over some."""
+    plan, doubts = analysis.experiment.plan, doubts_of(analysis.replay)._replace(fallbacks=False)
+    if plan.estimator.heeded(doubts).resent == doubts.resent:
         return None
-    rules = replace(plan.estimator, counts_resent_calls=True, doubts_every_resending=True)
-    experiment = replace(analysis.experiment, plan=replace(plan, estimator=rules))
-    retries = retries_of(replace(analysis.replay, experiment=experiment))
-    is_new = retries.without_resent or (retries.without_timeouts and not plan.estimator.counts_resent_calls)
-    return _under(analysis, experiment.plan, retries) if is_new else None
+    return _under(analysis, plan, retries_of(analysis.replay, doubts=doubts))
 
 
 def _under(analysis: Analysis, plan: Plan, retries: Retries | None = None) -> Results:

@@ -10,7 +10,7 @@ from luckproof.analysis.grid import grid_of
 from luckproof.analysis.intervals import clustered_t
 from luckproof.analysis.judging import Judge, Weighed, pooled
 from luckproof.analysis.plan.terms import Contrast
-from luckproof.analysis.results import Fit, Labels, Member, Results, Retries
+from luckproof.analysis.results import Doubts, Fit, Labels, Member, Results, Retries
 from luckproof.designs.design import FactorialDesign
 from luckproof.designs.measure_inputs import has_fallbacks, rows_on_replies_of, without_fallbacks
 from luckproof.designs.script import Scene
@@ -63,7 +63,7 @@ def on_same_replies(
         }
         rows = asyncio.run(_rows(replay, design, contrast, pretended, ids))
         lent = replace(measure, samples=len(rows) + 1)
-        grid = grid_of(lent, rows, ids, plan.path, may_widen=True, first_of=design.first_of(measure.table))
+        grid = grid_of(lent, rows, ids, plan.path, first_of=design.first_of(measure.table))
         among = replace(part, worlds={name: value for name, value in part.worlds.items() if name not in read})
         groups.append(judge.sets(grid, among, ids, contrast.between))
     weighted, totals = pooled(plan, groups)
@@ -91,21 +91,23 @@ async def _rows(
     return rows
 
 
-def retries_of(replay: Replay, tables: Tables | None = None) -> Retries:
-    estimator = replay.experiment.plan.estimator
-    if not estimator.counts_resent_calls:
-        return Retries()
+def doubts_of(replay: Replay) -> Doubts:
+    """All that today's estimator doubts."""
     repeated = replay.journals.repeated()
     slow = {call for call, repeats in repeated.items() if repeats.timed_out}
-    doubted = slow
-    if estimator.doubts_every_resending:
-        throttled = {call for call, repeats in repeated.items() if repeats.only_turned_away}
-        doubted = repeated.keys() - set(_evenly_throttled(replay, throttled) if throttled else ())
+    throttled = {call for call, repeats in repeated.items() if repeats.only_turned_away}
+    excused = set(_evenly_throttled(replay, throttled) if throttled else ())
+    return Doubts(frozenset(repeated), slow, repeated.keys() - excused, fallbacks=True)
+
+
+def retries_of(replay: Replay, tables: Tables | None = None, doubts: Doubts | None = None) -> Retries:
+    """The tables without what is in doubt, by default for the run's own estimator."""
+    doubts = doubts or replay.experiment.plan.estimator.heeded(doubts_of(replay))
     return Retries(
-        frozenset(repeated),
-        replace(replay, timed_out=slow).tables() if slow else None,
-        replace(replay, timed_out=doubted).tables() if doubted != slow else None,
-        without_fallbacks=unfed_tables(replay, tables) if estimator.doubts_fallbacks else None,
+        doubts.repeated,
+        replace(replay, timed_out=doubts.timed_out).tables() if doubts.timed_out else None,
+        replace(replay, timed_out=doubts.resent).tables() if doubts.resent != doubts.timed_out else None,
+        unfed_tables(replay, tables) if doubts.fallbacks else None,
     )
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from luckproof.analysis.plan.plan_text import formula
 from luckproof.errors import InputError, LuckproofError
 from luckproof.pipeline.experiment import CONFIRMATORY, PILOT, Experiment, frozen_experiment
 from luckproof.pipeline.runs.run import Run, is_link_to_pilot, open_run
@@ -50,7 +51,7 @@ def study_of(experiment: Experiment) -> Study:
 
 def _study_hash(experiment: Experiment) -> str:
     """The same for two protocols that test the same contrasts on the same models, whatever their names."""
-    contrasts = sorted(f"{c.measure.name} {c.formula}" for c in experiment.plan.of_tier("confirmatory"))
+    contrasts = sorted(f"{c.measure.name} {formula(c)}" for c in experiment.plan.of_tier("confirmatory"))
     models = sorted(endpoint.model for endpoint in experiment.protocol.subjects)
     return sha256_text(json.dumps([contrasts, models]))[:12]
 

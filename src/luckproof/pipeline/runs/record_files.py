@@ -4,8 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from luckproof.analysis.model_columns import MODEL_TABLES, model_paths
-from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS, stored_columns
+from luckproof.analysis.results import (
+    ESTIMATE_COLUMNS,
+    MODEL_TABLES,
+    ROBUSTNESS_COLUMNS,
+    model_paths,
+    stored_columns,
+)
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.calls import Column
 from luckproof.records.label_files import label_paths

@@ -67,7 +67,7 @@ def labelling_of(replay: Replay, tables: Tables) -> Labelling | None:
     if not (questions := questions_of(replay, tables or replay.tables(), wanted)):
         return None
     sheets = [sheet for sheet in sheets if sheet.measure == wanted.measure]
-    is_registered = plan.validate is not None and plan.estimator.registers_labellers
+    is_registered = plan.validate is not None and plan.validate.first_sheets_count
     counting = _registered(sheets, wanted) if is_registered else {one.by: [one] for one in sheets}
     measure, items, used = plan.measure(wanted.measure), [], {}
     for call, question in questions.items():

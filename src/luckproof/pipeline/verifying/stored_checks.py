@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from html.parser import HTMLParser
 from pathlib import Path
 
-from luckproof.analysis.model_columns import MODEL_TABLES, model_paths, stored_tables
-from luckproof.analysis.results import Results
+from luckproof.analysis.results import MODEL_TABLES, Results, model_paths
 from luckproof.errors import RecordError
 from luckproof.pipeline.runs.record_files import REPORT, is_prose, record_paths
 from luckproof.pipeline.runs.replay import Tables
@@ -58,7 +57,7 @@ def _require_sane_size(path: Path, count: int) -> None:
 
 
 def check_estimates(folder: Path, prefix: str, results: Results, tell: Tell) -> None:
-    tables = stored_tables(results)
+    tables = results.tables()
     for name, path in model_paths(folder, prefix).items():
         if name not in tables:
             raise RecordError(
