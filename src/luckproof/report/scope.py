@@ -1,3 +1,0 @@
-from luckproof.report.hypotheses import scope
-
-__all__ = ["scope"]
