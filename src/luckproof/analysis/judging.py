@@ -118,14 +118,16 @@ def pooled(plan: Plan, groups: Groups) -> tuple[Groups, list[ByWorld]]:
     return groups, by_world(groups)
 
 
-def by_inference(plan: Plan, groups: Groups, is_cell: bool) -> Weighed:
+def by_inference(plan: Plan, whole: Groups, is_cell: bool) -> Weighed:
     """Both intervals, and the tests that the plan's `inference` names. A cell is tested by no bet."""
-    groups, totals = pooled(plan, groups)
+    groups, totals = pooled(plan, whole)
+    # The levels of a draw share their sets, which can be counted only before a split by endpoint.
+    counted = by_world(whole) if whole[0].is_drawn and len(groups) > len(whole) else totals
     is_bet = plan.inference == T_AND_BETTING and not is_cell and groups[0].correction is None
     first = (t_and_betting if is_bet else clustered_t)(groups, totals, plan.alpha)
     bound = Bound(groups, totals, first, plan.alpha)
     if plan.inference != GENERAL:
-        return Weighed(first, totals, bound=bound)
+        return Weighed(first, counted, bound=bound)
     general = cache(bound.p)
 
     def p(value: float, direction: int) -> Floats:
@@ -133,7 +135,7 @@ def by_inference(plan: Plan, groups: Groups, is_cell: bool) -> Weighed:
         own = first.p(value, direction)
         return np.minimum(own, general(value, direction)) if bound.is_proved else own
 
-    return Weighed(replace(first, p=p, general=general), totals, bound=bound)
+    return Weighed(replace(first, p=p, general=general), counted, bound=bound)
 
 
 class Judge:

@@ -10,6 +10,9 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
+_NEARLY_WHOLE = 0.9
+"""An endpoint that keeps this much of the best one's share of sets still counts by its planned number."""
+
 
 @dataclass(frozen=True)
 class MatchedSets:
@@ -106,17 +109,32 @@ class MatchedSets:
         """Groups that add up to the mean of the endpoints' means. Endpoints of one size share a group."""
         if self.member is None:
             return [self]
-        counts = np.bincount(self.member)[self.member]
-        if len(sizes := np.unique(counts)) < 2:
+        sizes = self._sizes(self.member)[self.member]
+        if len(np.unique(sizes)) < 2:
             return [self]
-        groups = [self._only(np.flatnonzero(counts == size)) for size in sizes]
-        answered = [
-            (group, len(group.world) / size)
-            for group, size in zip(groups, sizes, strict=True)
-            if not np.isnan(group.differences()).all()
-        ]
+        answered = []
+        for size in np.unique(sizes[sizes > 0]):
+            group = self._only(np.flatnonzero(sizes == size))
+            if not np.isnan(group.differences()).all():
+                answered.append((group, len(np.unique(self.member[sizes == size]))))
         endpoints = sum(count for _, count in answered)
         return [replace(g, weights=g.weights * count / endpoints) for g, count in answered] or [self]
+
+    def _sizes(self, member: Integers) -> Integers:
+        """Each endpoint's planned sets. For one that lost many, as by being withdrawn, those that are left.
+
+        One that is left with a single world would take the interval from all the others, so it has none.
+        """
+        sizes = np.bincount(member)
+        # In simulated studies, answers go missing at one rate on all endpoints.
+        if len(sizes) < 2 or self.values.ndim > 2 or not self.has_missing:
+            return sizes
+        is_left = ~(np.isnan(self.differences()) & self._missing.any(axis=1))
+        shares = np.bincount(member, is_left) / np.maximum(sizes, 1)
+        for endpoint in np.flatnonzero(shares < _NEARLY_WHOLE * shares.max()):
+            worlds = self.world[is_left & (member == endpoint)]
+            sizes[endpoint] = len(worlds) if len(np.unique(worlds)) > 1 else 0
+        return sizes
 
     def _only(self, sets: Integers) -> "MatchedSets":
         arrays = {name: getattr(self, name) for name in ("values", "lost", "applies", "correction")}

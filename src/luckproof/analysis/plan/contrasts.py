@@ -129,9 +129,9 @@ def _check_null(reader: PlanReader, contrast: Contrast, entry: Block) -> None:
         way_out = f"{mend}, or say with `against` which value means no effect."
         if "weights" in entry:
             raise entry.refuse(cause, way_out, "weights")
-        reader.warn(f"{cause} {way_out}", entry.where())  # Released plans have such contrasts.
-        if not contrast.is_level:
-            reader.faults.append(entry.refuse(cause, way_out))
+        # Released plans have such contrasts, so they still load.
+        reader.warn(f"{cause} {way_out}", entry.where())
+        reader.faults.append(entry.refuse(cause, way_out))
 
 
 def _check_kind_of_world(

@@ -200,6 +200,11 @@ def _estimation(plan: Plan) -> str:
     if not plan.weighs_worlds_equally:
         how = "equally" if plan.weigh_endpoints == "equally" else "by those numbers"
         sentences.append(wording.uneven_endpoints.format(how=how))
+    if plan.estimator.weighs_endpoints_equally(plan):
+        sentences.append(
+            "So is one that keeps under nine tenths of the best one's share of its sets, as by being "
+            "withdrawn. With fewer than two worlds it is left out."
+        )
     if any(contrast.relation for contrast in plan.contrasts.values()):
         sentences.append(
             "A ratio of two contrasts has Fieller's interval, and a slope is that of least squares."
