@@ -57,7 +57,7 @@ def write_study(study, endpoint, program, cases=("a",), stage=None, worlds=2, **
         ],
         plan={
             "question": "Is it long?",
-            "contrasts": [{"name": "long", "tier": "confirmatory", "plus": {"case": cases[0]}}],
+            "contrasts": [{"name": "long", "tier": "confirmatory", "plus": {"case": cases[0]}, "against": 0}],
         },
     )
     text = (path := study.root / "protocol/mine.yaml").read_text()

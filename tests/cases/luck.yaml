@@ -40,5 +40,5 @@ stages:
     measures: {worse: tool == world.worse}
 plan:
   question: Only luck-plan.yaml is fitted.
-  contrasts: [{name: errs, tier: confirmatory, measure: worse, plus: [{instruction: standard}]}]
+  contrasts: [{name: errs, tier: confirmatory, measure: worse, plus: [{instruction: standard}], against: 0}]
 endpoints: [{id: a, model: simulated/as-assumed}]

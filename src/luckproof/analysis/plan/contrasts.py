@@ -131,6 +131,8 @@ def _check_null(reader: PlanReader, contrast: Contrast, entry: Block) -> None:
             raise entry.refuse(cause, way_out, "weights")
         # Released plans have such contrasts, so they still load.
         reader.warn(f"{cause} {way_out}", entry.where())
+        if contrast.is_level:
+            way_out += " For a mean without a verdict, use `tier: descriptive`."
         reader.faults.append(entry.refuse(cause, way_out))
 
 
