@@ -40,12 +40,7 @@ class Estimator:
     """A judge that has a result stays the registered one. Else any that has not finished can be replaced."""
 
     # OLD
-    has_models: bool = True
-    evens_endpoints: bool = True
-    clusters_worlds: bool = True
     counts_resent_calls: bool = True
-    doubts_every_resending: bool = True
-    doubts_fallbacks: bool = True
     registers_labellers: bool = True
 
     # Reading a plan.

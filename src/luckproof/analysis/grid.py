@@ -120,7 +120,6 @@ def grid_of(
     endpoints: Sequence[str],
     plan_path: str,
     without: Collection[str] = (),
-    may_widen: bool = True,
     first_of: Mapping[int, int] | None = None,
     is_corrected: bool = False,
 ) -> Grid:

@@ -159,9 +159,7 @@ class Judge:
             is_corrected = labels is not None and labels.measure == measure.name
             if labels and is_corrected:
                 rows = corrected(measure, rows, labels)
-            grids[measure.name] = grid_of(
-                measure, rows, ids, plan.path, without, True, first_of, is_corrected
-            )
+            grids[measure.name] = grid_of(measure, rows, ids, plan.path, without, first_of, is_corrected)
         return cls(plan, grids, tables[plan.subgroups] if plan.subgroups else [])
 
     def range_note(self, measure: Measure) -> Note | None:

@@ -49,9 +49,6 @@ class _Estimator3(Estimator):
     }
     wording: Wording = _WORDING
     inference: str = CLUSTERED
-    evens_endpoints: bool = False
-    has_models: bool = False
-    doubts_fallbacks: bool = False
     keeps_first_judge: bool = False
     registers_labellers: bool = False
 
@@ -231,8 +228,6 @@ ESTIMATOR_2 = _Estimator2(
         "also given with those calls set to missing, and with the extremes of that; a claim that is lost "
         "there is fragile too.",
     ),
-    clusters_worlds=False,
-    doubts_every_resending=False,
     stores_replacements_as_registered=True,
 )
 ESTIMATOR_1 = _Estimator1(
@@ -247,9 +242,7 @@ ESTIMATOR_1 = _Estimator1(
         outside_extremes="",
         resent="",
     ),
-    clusters_worlds=False,
     counts_resent_calls=False,
-    doubts_every_resending=False,
     sets_amended_apart=False,
     amendments_keep_planned_cells=False,
 )

@@ -107,7 +107,3 @@ def _range(entry: Block, default: list[float | None]) -> tuple[float, float]:
     if least >= most:
         raise InputError("give the least value, then the greatest.", entry.where("range"))
     return least, most
-
-
-def levels_of(measure: Measure) -> dict[str, tuple[str, ...]]:
-    return dict(measure.levels)

@@ -5,7 +5,7 @@ in one or more `Part`s. A `Rule` asks several contrasts to show something togeth
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -346,28 +346,11 @@ class Contrast:
         """What its test sets out to show."""
         return f"{SOUGHT[self.test]} {self.null}"
 
-    def compared(self, name_of: Callable[[str], str] = str) -> str:
-        from luckproof.analysis.plan.plan_text import compared
-
-        return compared(self, name_of)
-
-    @property
-    def formula(self) -> str:
-        from luckproof.analysis.plan.plan_text import formula
-
-        return formula(self)
-
     @property
     def definition(self) -> str:
         from luckproof.analysis.plan.plan_text import definition
 
         return definition(self)
-
-
-def listed(levels: Sequence[str]) -> str:
-    from luckproof.analysis.plan.plan_text import listed
-
-    return listed(levels)
 
 
 @dataclass(frozen=True)

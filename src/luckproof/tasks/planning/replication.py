@@ -6,6 +6,7 @@ from pathlib import Path
 from luckproof.designs.echo.code_repair import PROBLEMS
 from luckproof.errors import InputError
 from luckproof.pipeline.checks.panel import outside_reach
+from luckproof.pipeline.comments import Comments
 from luckproof.pipeline.experiment import Experiment, frozen_protocol
 from luckproof.pipeline.verifying.record import Verified, verified
 from luckproof.protocol.calls import Json
@@ -100,7 +101,7 @@ def _add_unnamed_files(root: Path, original: Experiment, files: dict[str, str]) 
             continue
         if not (root / file).exists():
             files[file] = text
-        elif read_text(root / file, file) != text:
+        elif not Comments(original).says_the_same(file, text, read_text(root / file, file)):
             notes.append(f"Your {file} differs from the original's, and the copy will read yours.")
     return notes
 
