@@ -23,6 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
     )
     print(*map(one_line, first_screen(found).lines), sep="\n")
     print(f"\nReport:    {arguments.out / 'report.html'}\nEstimates: {arguments.out / 'estimates.csv'}")
+    if found.results.coefficients:
+        print(f"Models:    {arguments.out / 'coefficients.csv'}")
     if arguments.newest_parser:
         print(f"Readings:  {arguments.out / CHANGED}")
     return 0
