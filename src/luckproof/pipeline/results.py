@@ -172,7 +172,7 @@ def write_estimates(run: Run) -> None:
 
 
 def write_results(folder: Path, prefix: str, results: Results) -> None:
-    outputs, tables = Outputs(folder)(results)
+    outputs, tables = Outputs(folder), results.tables()
     outputs.remove(path.name for name, path in model_paths(folder, prefix).items() if name not in tables)
     outputs.write({f"{prefix}{name}.csv": csv_text(*table) for name, table in tables.items()})
 
