@@ -365,7 +365,7 @@ def test_a_closed_loop_goes_round_by_round_and_check_says_so(study, provider, ba
     loop["messages"] = [{"user": "{{ run }} Your last lesson: {{ last }}"}]
     plan = {
         "question": "?",
-        "contrasts": [{"name": "c", "tier": "confirmatory", "plus": [{"outcome": "failure"}]}],
+        "contrasts": [{"name": "c", "tier": "confirmatory", "plus": [{"outcome": "failure"}], "against": 0}],
     }
     factors = {name: FACTORS[name] for name in loop["cross"]}
     study.write_protocol(

@@ -223,3 +223,53 @@ def test_an_enforced_text_ends_at_its_quote_or_is_cut_off(tmp_path):
         assert (
             reply.text == '{"why":' if reply.status == "cut_off" else list(json.loads(reply.text)) == ["why"]
         )
+
+
+def change_config(file, **fields):
+    file.write_text(json.dumps(json.loads(file.read_text()) | fields))
+
+
+@pytest.mark.parametrize("is_known_type", [False, True])
+def test_the_code_in_a_models_folder_is_never_run(tmp_path, monkeypatch, is_known_type):
+    monkeypatch.setattr("builtins.input", lambda *_: "y")  # Left to itself, transformers asks.
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    folder, trace = tmp_path / "model", tmp_path / "it-ran"
+    save_model(folder)
+    (folder / "custom_generate").mkdir()
+    for name in ("own.py", "custom_generate/generate.py"):
+        (folder / name).write_text(f"open({str(trace)!r}, 'w').close()\n")
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    change_config(folder / "config.json", auto_map=classes, model_type="llama" if is_known_type else "own")
+    change_config(folder / "tokenizer_config.json", auto_map={"AutoTokenizer": [None, "own.Tokenizer"]})
+    if is_known_type:
+        assert type(local_model.LocalModel(folder, 1)._model) is transformers.LlamaForCausalLM
+    else:
+        with pytest.raises(InputError, match=r"cannot be loaded.*custom code.*Serve it"):
+            local_model.LocalModel(folder, 1)
+    assert not trace.exists()
+
+    with pytest.raises(AttributeError):  # The trap works: trusted, the file runs, and lacks its class.
+        transformers.AutoConfig.from_pretrained(folder, trust_remote_code=True)
+    assert trace.exists()
+
+
+def test_a_kernel_that_a_models_config_names_is_not_fetched(tmp_path, monkeypatch):
+    fetched = []
+
+    def get_kernel(name, **_):
+        fetched.append(name)
+        raise ValueError("this stands in for the download")
+
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", get_kernel)
+    save_model(tmp_path)
+    change_config(tmp_path / "config.json", attn_implementation="nobody/kernel")
+    local_model.LocalModel(tmp_path, 1)
+    assert not fetched
+
+
+def test_weights_that_the_hash_leaves_out_are_not_loaded(tmp_path):
+    model, _ = save_model(tmp_path)
+    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    (tmp_path / "model.safetensors").rename(tmp_path / "other.safetensors")
+    with pytest.raises(InputError, match="cannot be loaded"):
+        local_model.LocalModel(tmp_path, 1)

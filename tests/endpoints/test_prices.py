@@ -26,6 +26,8 @@ def reached_by_variable(provider, monkeypatch, model, **params):
     route = model.split("/")[0].upper()
     monkeypatch.setenv(f"{route}_API_BASE", provider.url + ("" if route == "ANTHROPIC" else "/v1"))
     monkeypatch.setenv(f"{route}_API_KEY", "key-of-the-test")
+    if route == "OPENROUTER":
+        params = {"provider": {"only": [model.split("/")[1]]}, **params}
     return {"id": "lab", "model": model, "params": {"max_tokens": 100, **params}}
 
 

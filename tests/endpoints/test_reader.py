@@ -317,7 +317,11 @@ def test_check_warns_of_what_a_provider_does_unasked(study, provider):
     study.write_protocol(panel)
     notes = "\n".join(endpoint_warnings(working_experiment(study.root, "mine")))
     assert "plain" not in notes
-    for words in ("open, also-open: without `max", "grok: xAI's `max_tokens`", "deep: DeepSeek ignores"):
+    for words in (
+        "open, also-open: without `max",
+        "grok: xAI's `max_tokens`",
+        "deep: the provider points this name",
+    ):
         assert notes.count(words) == 1
 
 

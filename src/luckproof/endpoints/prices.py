@@ -149,5 +149,6 @@ def _tier_name(word: object) -> str:
 
 def _count(usage: Json, names: Sequence[str], most: int) -> int:
     """The first plausible count under one of these names, in the usage or in its details."""
-    found = (mapping(part).get(name) for part in (usage, *usage.values()) for name in names)
+    parts = [usage, *(details for details in usage.values() if isinstance(details, dict))]
+    found = (part.get(name) for part in parts for name in names)
     return next((count for count in found if type(count) is int and 0 < count <= most), 0)

@@ -80,6 +80,9 @@ def accepted(body: Json, format_: str) -> Json:
         dropped += [f"tools.{kind}" for kind in kinds if not _OWN_TOOLS.fullmatch(kind)]
         if own := [tool for tool, kind in zip(tools, kinds, strict=True) if _OWN_TOOLS.fullmatch(kind)]:
             kept["tools"] = own
+    # The conversation goes last. A request then starts as the one before did, which is cheapest to journal.
+    turns = FORMATS[format_].turns
+    kept[turns] = kept.pop(turns)
     return {"format": format_, "body": kept, **({"dropped": dropped} if dropped else {})}
 
 

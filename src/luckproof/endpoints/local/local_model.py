@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -120,13 +121,7 @@ class LocalModel:
         torch.set_num_threads(threads)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            model = transformers.AutoModelForCausalLM.from_pretrained(
-                folder, dtype=getattr(torch, precision), trust_remote_code=False
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"the model cannot be loaded: {str(error).splitlines()[0]}") from None
+        tokenizer, model = _load(folder, precision)
         self._text = ChatText(tokenizer, template_options or {}, today)
         self._model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
         ends = self._model.generation_config.eos_token_id
@@ -226,6 +221,24 @@ class LocalModel:
         if not error < tolerance:
             raise InputError("this architecture cannot share prefixes in process.", "", WayOut.SERVE_MODEL)
         return tree.bytes_per_token
+
+
+def _load(folder: Path, precision: str) -> tuple[Any, Any]:
+    """The tokenizer and the model. No code is run that the folder holds, or that its config names."""
+    os.environ["USE_HUB_KERNELS"] = "NO"
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=getattr(torch, precision),
+            trust_remote_code=False,
+            attn_implementation="eager",  # A config could name one that is downloaded.
+            use_safetensors=True,  # Other weights are not in the registered hash.
+        )
+    except (OSError, ValueError) as error:
+        cause = f"the model cannot be loaded: {str(error).splitlines()[0]}"
+        raise InputError(cause, way_out=WayOut.SERVE_MODEL) from None
+    return tokenizer, model
 
 
 def _pack_linear_layers(model: Any) -> None:

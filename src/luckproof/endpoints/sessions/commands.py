@@ -67,7 +67,8 @@ def _code_of(session: Json, frozen: Mapping[str, str]) -> dict[str, str]:
 
 def _share_of_a_core() -> float:
     """How fast a program's own time passes. On a crowded machine it must not be cut off in mid-thought."""
-    cores = os.cpu_count() or 1
+    # A job on a cluster may have only a few of its machine's cores.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return cores / max(cores, os.getloadavg()[0])
 
 

@@ -15,6 +15,7 @@ import time
 
 _TICK_S = 0.1
 _MOST_THREADS = 4096
+_PAGE_KB = resource.getpagesize() // 1024
 _SPEAKING = _thread.allocate_lock()
 
 
@@ -48,15 +49,16 @@ def launch(numbers: list[int], words: list[str]) -> None:
 
 
 def _hold_to_limits(parent: _socket.socket, most_memory_kb: int, most_processes: int) -> None:
-    while os.path.isdir("/proc/self"):  # noqa: PTH112
+    if not os.path.isdir("/proc/self"):  # noqa: PTH112
+        return
+    while True:
         time.sleep(_TICK_S)
         processes = [name for name in os.listdir("/proc") if name.isdecimal() and _is_ours(int(name))]  # noqa: PTH208
         if len(processes) > most_processes:
             _say_and_end(parent, "too_many_processes")
         # The first sum is quick, but counts a page once for each process that shares it.
         if all(
-            sum(_kilobytes(f"/proc/{process}/{file}", field) for process in processes) > most_memory_kb
-            for file, field in (("status", b"VmRSS:"), ("smaps", b"Pss:"))
+            sum(map(kilobytes, processes)) > most_memory_kb for kilobytes in (_resident_kb, _own_share_kb)
         ):
             _say_and_end(parent, "too_much_memory")
 
@@ -69,12 +71,22 @@ def _is_ours(process: int) -> bool:
         return False
 
 
-def _kilobytes(path: str, field: bytes) -> int:
+def _resident_kb(process: str) -> int:
+    pages = _read(f"/proc/{process}/statm").split()
+    return int(pages[1]) * _PAGE_KB if pages else 0
+
+
+def _own_share_kb(process: str) -> int:
+    lines = _read(f"/proc/{process}/smaps").splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith(b"Pss:"))
+
+
+def _read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:  # noqa: PTH123
-            return sum(int(line.split()[1]) for line in file if line.startswith(field))
-    except OSError:
-        return 0
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
+    except OSError:  # Its process has just ended.
+        return b""
 
 
 def _say_and_end(parent: _socket.socket, last_words: str) -> None:
