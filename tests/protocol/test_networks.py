@@ -10,6 +10,7 @@ from stand_ins.canned import Canned, call
 
 from luckproof.endpoints.attempt import Fault
 from luckproof.errors import UnfinishedError
+from luckproof.protocol import network
 from luckproof.protocol.network import proxy_notes
 from luckproof.records.registration.fetching import UnavailableError, fetch
 from luckproof.tasks.publishing.deposit import Zenodo
@@ -46,6 +47,7 @@ def zenodo_trouble(url):
 def trouble(request, monkeypatch):
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(network, "_THIS_MACHINE", ())  # The servers here stand in for distant ones.
     return request.param
 
 
@@ -165,3 +167,10 @@ def test_a_calendars_reply_may_be_as_long_as_its_limit_and_no_longer():
         assert len(fetch(server.url)) == 10_000
         server.body += "x"
         assert calendar_trouble(server.url) == "its reply is too large"
+
+
+def test_a_server_on_this_machine_is_reached_without_the_proxy(plain, monkeypatch):
+    with Canned(body=BODY) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        assert provider_trouble(plain.url) is None
+        assert (proxy.requests, len(plain.requests)) == ([], 1)

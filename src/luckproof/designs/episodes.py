@@ -273,7 +273,7 @@ class Episode:
                 self._fail(now, stage.steps[-1], error, NO_STATE)
         # A measure never sees what `if_missing` puts in an answer's place.
         values = now.variables | {name: reading.value for name, reading in now.readings.items()}
-        measures, errors = [m for m in stage.measures.values() if not m.at_end], list[InputError]()
+        measures, errors = stage.measures_of_a_round, list[InputError]()
         is_played = bool(now.calls or not now.stopped)
         results = measured(measures, values, errors, now.skipped, is_played)
         if errors:
@@ -287,6 +287,8 @@ class Episode:
             values[STATE] = now.state
         self.stopped = self.stopped or now.stopped
         self.conversations, self.last, self._before = now.conversations, values, now
+        if stage.rounds:  # The variables of every round would hold a growing state again and again.
+            values = {column.name: values.get(column.name) for column in stage.columns}
         self.rounds.append(values)
 
     def _after_the_end(self, number: int) -> Json:

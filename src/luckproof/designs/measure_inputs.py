@@ -130,7 +130,7 @@ def selects_by(script: Script, stage: DeclaredStage, contrast: Contrast, rows: I
             sides.append((weight, worlds | {name: cells[cell][name] for name in read if name in cells[cell]}))
     compared = set(contrast.cells)
     for row in (row for row in rows if measure.cell_of(row) in compared):
-        variables = row | json.loads(row.get(STATE) or "{}") | script.variables_in(row["world"])
+        variables = row | json.loads(str(row.get(STATE) or "{}")) | script.variables_in(row["world"])
         variables |= stage.cells[stage.place(row)]
         counted = 0.0
         for weight, levels in sides:

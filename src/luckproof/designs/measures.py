@@ -72,10 +72,10 @@ class Measure:
 
     def _can_compute(self, expression: Expression, variables: Json) -> bool:
         """A loop's state is absent once it is unknown, since `none` is a value that it may hold."""
-        return all(
-            variables.get(name) is not None if name in self.answers else name in variables
-            for name in expression.uses
-        )
+        for name in expression.uses:
+            if name not in variables or (variables[name] is None and name in self.answers):
+                return False
+        return True
 
     def value(self, variables: Json) -> float | None:
         """None where an answer that it needs is missing, or the arithmetic has no result."""
@@ -87,7 +87,7 @@ class Measure:
             if isinstance(error.__cause__, ArithmeticError):
                 return None
             raise
-        if not isinstance(value, int | float):
+        if not isinstance(value, (int, float)):
             cause = f"it gives {value!r:.60}, and a measure must be a number, or true or false."
             raise InputError(cause, self.expression.name)
         if self.binary:

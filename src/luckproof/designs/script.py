@@ -43,7 +43,7 @@ _THE_PANEL = "$endpoint"
 
 class Script:
     def __init__(self, protocol: Protocol, materials: Materials, draws: Draws, methods: Versions) -> None:
-        language = LANGUAGE.at(methods)
+        self.language = language = LANGUAGE.at(methods)
         self.protocol, self.draws, self.factors = protocol, draws, _factors(protocol, language)
         self.worlds = GENERATOR.at(methods)(protocol, materials, draws, self.factors, language.as_typed)
         self.parser = PARSER.at(methods)

@@ -94,6 +94,10 @@ class DeclaredStage:
         return needed if is_any_read else set(self.answers)
 
     @cached_property
+    def measures_of_a_round(self) -> list[Measure]:
+        return [measure for measure in self.measures.values() if not measure.at_end]
+
+    @cached_property
     def guests(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(guest for step in self.steps for guest in self.guests_of(step)))
 

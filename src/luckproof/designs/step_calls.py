@@ -4,9 +4,8 @@ import copy
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from luckproof.designs.answers import Answer, reply_with, schema_of
@@ -64,7 +63,7 @@ class Conversation(NamedTuple):
     def prompt(self, tools: Sequence[Json]) -> str:
         """All that the model was told, with the tools that are on offer."""
         told = [turn["content"] for turn in self.messages if turn["role"] != "assistant"]
-        return "\n".join([*told, *(json.dumps(tool, ensure_ascii=False) for tool in tools)])
+        return "\n".join(told + [json.dumps(tool, ensure_ascii=False) for tool in tools])
 
 
 @dataclass
@@ -82,18 +81,14 @@ class Call:
     """Where this is a reminder, the call that it follows."""
 
     def __post_init__(self) -> None:
-        self._read: dict[str, Readings] = {}
+        self.tools = self.step.tools(self.variables) if self.step.tools.templates else ()
+        self.answers = [answer.in_cell(self.variables, self.tools) for answer in self.step.answers.values()]
+        self._written = [answer for answer in self.answers if not answer.scored]
+        self._program = self._program_fields()
+        self.conversation = self._conversation()
+        self._read: dict[tuple[str, ...], Readings] = {}
 
-    @cached_property
-    def tools(self) -> tuple[Json, ...]:
-        return self.step.tools(self.variables)
-
-    @cached_property
-    def answers(self) -> list[Answer]:
-        return [answer.in_cell(self.variables, self.tools) for answer in self.step.answers.values()]
-
-    @cached_property
-    def conversation(self) -> Conversation:
+    def _conversation(self) -> Conversation:
         """A program has none, so people are shown how it is called."""
         if self.step.command:
             return Conversation((user(as_typed(self._program["session"])),))
@@ -130,11 +125,13 @@ class Call:
         """What the written reply alone gives: its answers, the measures of just those, and a `status`."""
         readings = self._read_from(reply)
         values = {name: reading.value for name, reading in readings.items()}
-        known = (self.variables | values).keys() - self.stage.state.keys()
-        measures = [m for m in self.stage.measures.values() if m.uses <= known and not m.at_end]
-        values |= measured(measures, self.variables | values, [])
+        variables = self.variables | values
+        known = variables.keys() - self.stage.state
+        measures = [measure for measure in self.stage.measures_of_a_round if measure.uses <= known]
+        values |= measured(measures, variables, [])
         cause = OK if readings or self.is_usable(reply) else reply.status
-        return values | {"status": status_of(readings, self.stage.needed, measures, values, cause)}
+        values["status"] = status_of(readings, self.stage.needed, measures, values, cause)
+        return values
 
     def reminder(self, reply: Reply, readings: Readings) -> "Call | None":
         """Never after a refusal, since asking until one goes away would select on the answer."""
@@ -143,11 +140,10 @@ class Call:
             return None
         step = copy.copy(self.step)
         step.messages, step.ask_again = [("user", self.step.ask_again)], None
-        again = replace(self, step=step, before=self.answered(reply), first=self)
-        with suppress(InputError):  # One that cannot be filled in is not sent, and the first reply stands.
-            if again.conversation.messages:
-                return again
-        return None
+        try:
+            return replace(self, step=step, before=self.answered(reply), first=self)
+        except InputError:  # It cannot be filled in, so it is not sent, and the first reply stands.
+            return None
 
     def answered(self, reply: Reply) -> Conversation:
         """What a later call goes on from. Providers refuse an empty turn, so an empty reply leaves none."""
@@ -163,10 +159,12 @@ class Call:
 
     def reply_with(self, values: Mapping[Answer, Any]) -> Reply:
         """A made-up written reply, from which each answer reads as its value."""
-        reply = reply_with({answer: value for answer, value in values.items() if not answer.scored})
-        is_named = any(answer.names_a_tool for answer in values)
-        # A step that is continued gets a `tool` turn next, so it must call one.
-        if self.tools and not is_named and (reply.tool_calls or self.step.is_continued):
+        return self._naming_a_tool(reply_with(values))
+
+    def _naming_a_tool(self, reply: Reply) -> Reply:
+        """A made-up reply calls the first tool, if it has arguments for one or a `tool` turn follows it."""
+        is_due = self.tools and (reply.tool_calls or self.step.is_continued)
+        if is_due and not any(answer.names_a_tool for answer in self.answers):
             arguments = reply.tool_calls[0]["arguments"] if reply.tool_calls else "{}"
             return replace(reply, tool_calls=[{"name": self.tools[0]["name"], "arguments": arguments}])
         return reply
@@ -174,8 +172,8 @@ class Call:
     def _to_write(self) -> Request:
         messages = self.conversation.messages
         # A text that is made up for a forecast or an example will do as any whole reply that is free text.
-        parts = [answer for answer in self.answers if not answer.is_any_reply]
-        usable = self.reply_with({answer: answer.typical for answer in parts})
+        parts = tuple(answer for answer in self.answers if not answer.is_any_reply)
+        usable = self._naming_a_tool(_typical_reply(parts))
         return Request(
             messages,
             choices=self._choices() if self.is_restricted and not self.step.command else (),
@@ -192,21 +190,21 @@ class Call:
         )
 
     def _read_from(self, reply: Reply) -> Readings:
-        written = [answer for answer in self.answers if not answer.scored]
         if not self.is_usable(reply):
-            return {answer.name: Reading(None, reply.status) for answer in written}
-        key = repr((reply.text, reply.status, reply.tool_calls, reply.reported))
+            return {answer.name: Reading(None, reply.status) for answer in self._written}
+        key = reply.text, reply.status, repr(reply.tool_calls), repr(reply.reported)
         if key not in self._read:
             tools = [tool["name"] for tool in self.tools]
             earlier = [use.name for use in self.stage.uses] + [*self.stage.state, *self.stage.answers]
             given = [*self.variables["world"].values(), *map(self.variables.get, earlier)]
             material = [text for text in given if isinstance(text, str)]
             prompt = self.conversation.prompt(self.tools)
-            self._read[key] = {answer.name: answer.read(reply, tools, material, prompt) for answer in written}
+            self._read[key] = {
+                answer.name: answer.read(reply, tools, material, prompt) for answer in self._written
+            }
         return self._read[key]
 
-    @cached_property
-    def _program(self) -> Json:
+    def _program_fields(self) -> Json:
         """The fields of a request that a user's command or function answers."""
         if self.step.command:
             return {"session": self.step.command.session(self.variables, self.tools, self.before.home)}
@@ -225,10 +223,15 @@ class Call:
 
     def _choices(self) -> tuple[str, ...]:
         """Only a lone answer line with options can be restricted."""
-        written = [answer for answer in self.answers if not answer.scored]
+        written = self._written
         if len(written) != 1 or written[0].source != "line" or written[0].type == "list":
             return ()
         return tuple(f"{written[0].label}: {level(option)}" for option in written[0].options)
+
+
+@lru_cache(64)
+def _typical_reply(answers: tuple[Answer, ...]) -> Reply:
+    return reply_with({answer: answer.typical for answer in answers})
 
 
 def _score_of(reply: Reply) -> Reading:

@@ -1,7 +1,7 @@
 """Try every template and measure on made-up answers, so that a mistake is found before any call."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,8 +13,7 @@ from luckproof.designs.step_calls import Call
 from luckproof.designs.wording import OnFilledCells, is_empty, needed_columns
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
-from luckproof.protocol.calls import Json, Key, Request
-from luckproof.protocol.templates import Template
+from luckproof.protocol.calls import Json, Key, Reply, Request
 
 Requests = dict[tuple[str, str], list[Request]]
 """By stage and place."""
@@ -32,12 +31,13 @@ def try_out(script: Script) -> list[Requests]:
 
 def try_every_row(script: Script) -> None:
     """Too slow for each time that a design is read, and too strict for one that is frozen already."""
-    _refuse_gaps_for_judges(script)
     worlds = script.worlds
     is_dealt_later = script.protocol.timestamp.beacon_after is not None
     for number in range(worlds.count if worlds.source else 1):
         for hand in worlds.hands[:_MOST_HANDS] if is_dealt_later else [worlds.hand(number)]:
             _Trial(script, number, hand, is_whole=True).requests()
+            if script.language.minds_empty_cells and worlds.are_the_users:
+                _refuse_gaps(script, number, hand)
 
 
 class _Trial(Visit):
@@ -78,7 +78,8 @@ class _Trial(Visit):
         values = {one: f"{one.typical} {place}" if one.is_free_text else one.typical for one in call.answers}
         for template in filter(None, [call.step.ask_again, *(answer.if_missing for answer in call.answers)]):
             template(call.variables)
-        return [call.reply_with(values)], {answer.name: Reading(value) for answer, value in values.items()}
+        reply = call.reply_with(values) if call.step.is_continued else Reply()
+        return [reply], {answer.name: Reading(value) for answer, value in values.items()}
 
     def value_of(self, use: Use, earlier: Episode) -> Any:
         """Made-up answers can give a measure a zero, or no value, that real ones seldom would."""
@@ -86,36 +87,64 @@ class _Trial(Visit):
         return value or 1 if use.answer in use.stage.measures.keys() - use.stage.answers.keys() else value
 
 
-def empty_cells(script: Script) -> Iterator[str]:
-    """A warning for each column with empty cells that a measure needs."""
-    source = script.worlds.source
-    for column, rows in _empty_rows(script, (t for t in script.templates if isinstance(t, OnFilledCells))):
-        yield (
-            f"{source}: `{column}` is empty in row {rows}, so what is computed from it is missing there. "
-            "Fill the cell, or delete the row."
-        )
+class _Gap(str):
+    """An empty cell that leaves its `mark` wherever it is written out, and is otherwise the empty text."""
+
+    mark: str
+
+    def __str__(self) -> str:
+        return self.mark
+
+    def __add__(self, other: str) -> str:
+        return self.mark + other
+
+    def __radd__(self, other: str) -> str:
+        return other + self.mark
+
+    def unchanged(self, *arguments: Any) -> "_Gap":
+        return self
+
+    capitalize = lower = strip = upper = unchanged
 
 
-def _refuse_gaps_for_judges(script: Script) -> None:
-    """A judge that is shown no reference answer still gives a score, which would count like any other."""
-    for stage in (stage for stage in script.stages if stage.by):
-        for column, rows in _empty_rows(script, (t for step in stage.steps for _, t in step.messages)):
+def _refuse_gaps(script: Script, number: int, hand: Json) -> None:
+    """A model that is shown no question, or a judge no reference, still gives an answer that would count."""
+    gaps = {column: _Gap(cell) for column, cell in script.worlds.row(number).items() if is_empty(cell)}
+    if not gaps:
+        return
+    for position, gap in enumerate(gaps.values()):
+        gap.mark = f"__luckproof_gap_{position}__"
+    try:
+        asked = _Trial(script, number, hand | gaps, is_whole=True).requests()
+    except InputError:
+        return  # Only a mark fails, since the row itself has passed.
+    for (stage, _), requests in asked.items():
+        shown = repr([request.as_json() for request in requests])
+        if column := next((column for column, gap in gaps.items() if gap.mark in shown), None):
+            rows = _empty_rows(script, column, number)
             raise InputError(
-                f"`{column}` is empty in row {rows}, so `{stage.name}` would get a prompt with a gap.",
+                f"`{column}` is empty in row {rows}, so `{stage}` would get a prompt with a gap.",
                 str(script.worlds.source),
                 f'Fill the cell, or write `world.{column} or ""` if that is meant.',
             )
 
 
-def _empty_rows(script: Script, templates: Iterable[Template]) -> Iterator[tuple[str, str]]:
-    """Each column that they need and that has empty cells, with the first of those rows in words."""
-    worlds = script.worlds
-    if not worlds.source:
-        return
-    for column in sorted({column for template in templates for column in needed_columns(template)}):
-        if rows := [str(n + 1) for n in range(worlds.count) if is_empty(worlds.row(n).get(column))]:
-            more = f" and {len(rows) - _ROWS_NAMED:,} more" if len(rows) > _ROWS_NAMED else ""
-            yield column, ", ".join(rows[:_ROWS_NAMED]) + more
+def empty_cells(script: Script) -> Iterator[str]:
+    """A warning for each column with empty cells that a measure needs."""
+    needing = [template for template in script.templates if isinstance(template, OnFilledCells)]
+    for column in sorted({column for template in needing for column in needed_columns(template)}):
+        if script.worlds.source and (rows := _empty_rows(script, column)):
+            yield (
+                f"{script.worlds.source}: `{column}` is empty in row {rows}, so what is computed from it is "
+                "missing there. Fill the cell, or delete the row."
+            )
+
+
+def _empty_rows(script: Script, column: str, start: int = 0) -> str:
+    """The first few in words."""
+    rows = [str(n + 1) for n in range(start, script.worlds.count) if is_empty(script.worlds.row(n)[column])]
+    more = f" and {len(rows) - _ROWS_NAMED:,} more" if len(rows) > _ROWS_NAMED else ""
+    return ", ".join(rows[:_ROWS_NAMED]) + more
 
 
 def idle_factors(script: Script, trials: list[Requests]) -> Iterator[str]:

@@ -162,7 +162,8 @@ class Entry:
         if isinstance(self.value, dict):
             name, text = self.value["file"], wording.materials.text(self.value["file"], self.where)
         else:
-            name, text = self.where, level(self.as_typed)
+            name = self.where
+            text = level(self.value) if isinstance(self.value, bool) else str(self.as_typed)
         template = wording.language.template.of(
             text, name, ["world", *wording.factors, *wording.texts, *offered]
         )

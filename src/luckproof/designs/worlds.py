@@ -16,6 +16,7 @@ from luckproof.protocol.csv_rows import Unclear
 from luckproof.protocol.draws import Draws
 from luckproof.protocol.materials import Materials, checked_path
 from luckproof.protocol.protocols import FORMAT, Protocol
+from luckproof.protocol.text import LongText
 from luckproof.protocol.validation import TEXT, list_of, mapping, require_known
 from luckproof.protocol.world_rows import read_frozen_whole, read_rows
 
@@ -42,6 +43,7 @@ _MOST_ALIKE = 0.3
 _TRIES = 2000
 _MOST_TRIAL_WORLDS = 16
 _LARGEST_INTEGER = 2**53
+_TYPES = {"number": float, "integer": int, "boolean": bool}
 
 Factors = Mapping[str, Sequence[Any]]
 
@@ -128,13 +130,14 @@ class Worlds:
         self.source: str | None = keys.get("from")
         if ("generate" in keys) == bool(self.source):
             raise InputError("give either `from: worlds/FILE.csv` or `generate: two-tools`.", where())
+        self.are_the_users = bool(self.source and not materials.is_given(self.source))
+        """A table that is given in memory, as an audit's is, was made for the study."""
         self.row: Callable[[int], Json]
         if self.source:
             if stray := min(keys.keys() & DEFAULTS.keys() - {"count"}, default=None):
                 raise InputError("goes only with `generate`.", where(stray), "Remove it.")
             named_by = where("from")
             path = checked_path(self.source, named_by)
-            # A table that is given in memory, as an audit's is, was made for the study.
             if freezes_whole or materials.is_given(path):
                 rows = read_frozen_whole(materials, path, named_by, keys["as_text"], as_typed)
             else:
@@ -179,6 +182,8 @@ class Worlds:
 
     def hand(self, number: int) -> Json:
         """The dealt factors' levels. Each run of worlds gets every combination once, in a seeded order."""
+        if not self.dealt:
+            return {}
         block, position = divmod(number, len(self.hands))
         return self._draws.shuffled(self.hands, "deal", block)[position]
 
@@ -245,8 +250,10 @@ def column_of(name: str, values: Iterable[Any], description: str) -> Column:
 
 def stored(value: Any, column: Column) -> Any:
     """The value as its column holds it."""
+    if isinstance(value, LongText):
+        return value
     if value is None or value == "":
         return None
     if column.type == "string":
         return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else level(value)
-    return {"number": float, "integer": int, "boolean": bool}[column.type](value)
+    return _TYPES[column.type](value)

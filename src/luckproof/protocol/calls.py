@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
@@ -24,6 +24,7 @@ NO_REPLY = frozenset({"not_run", "withdrawn", "given_up", "timed_out"})
 REMINDER = "/+reminder"
 """Ends the key of a call that asks once more for an answer that could not be read."""
 _INNER = re.compile(r"/\+[0-9]+\.[0-9]+\Z")
+_UNSENT = {"judge", "usable_ending", "ending_alone", "usable_call", "origin", "takes_json", "code_in"}
 
 
 def inner_call(session: str, attempt: int, number: int) -> str:
@@ -33,7 +34,7 @@ def inner_call(session: str, attempt: int, number: int) -> str:
 
 def session_of(call: str) -> str | None:
     """For a model call that a user's program made, the study's call that ran the program."""
-    found = _INNER.search(call)
+    found = "/+" in call and _INNER.search(call)
     return call[: found.start()] if found else None
 
 
@@ -89,7 +90,10 @@ class Reply:
 
     def counted(self, usage: Sequence[int] | None) -> "Reply":
         """With the tokens written, which the journal keeps beside the reply and not in it."""
-        return replace(self, tokens=usage[1]) if usage and self.tokens is None else self
+        if not usage or self.tokens is not None:
+            return self
+        fields: Json = {**vars(self), "tokens": usage[1]}
+        return Reply(**fields)
 
 
 @dataclass(frozen=True)
@@ -145,9 +149,9 @@ class Request:
 
     def as_json(self) -> Json:
         # Unused fields are left out, so that adding one never changes an old record's requests.
-        unsent = ("judge", "usable_ending", "ending_alone", "usable_call", "origin", "takes_json", "code_in")
-        fields = {name: value for name, value in vars(self).items() if value and name not in unsent}
-        return {**fields, "messages": [dict(message) for message in self.messages]}
+        fields = {name: value for name, value in vars(self).items() if value and name not in _UNSENT}
+        fields["messages"] = list(map(dict, self.messages))
+        return fields
 
 
 def runs_a_program(request: Json) -> bool:

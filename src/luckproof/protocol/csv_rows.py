@@ -17,6 +17,7 @@ TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
 _NUMBER_WITH_MARKS = re.compile(r"-?[0-9]{1,3}([,.'’ \u00a0\u202f][0-9]{3})+([,.][0-9]+)?|-?[0-9]+,[0-9]+")
 DOT_OR_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_FORMULA_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
 _DELIMITERS = ",;\t"
 _NO_DELIMITER = "\0"
 _TITLE = "this line has one cell and the next has more, so it looks like a title."
@@ -24,7 +25,7 @@ _NAMES_FIRST = "The first line must hold the columns' names: delete what stands 
 
 Line = tuple[int, list[str]]
 Unclear = dict[str, InputError]
-"""For each column whose numbers could be read two ways: the error to raise if it is used."""
+"""For each column with a failed formula, or numbers that read two ways: the error to raise if it is used."""
 
 
 def check_size(rows: int, path: str) -> None:
@@ -65,6 +66,8 @@ def typed_csv(
             if unclear is None:
                 raise error
             unclear[name], as_text = error, [*as_text, name]
+        if unclear is not None and name not in as_text and (error := _failed_formula(cells, name, path)):
+            unclear[name] = error
     _refuse_units_and_totals(lines, [at for name, at in columns.items() if name not in as_text], path)
     objects = []
     for _, row in lines:
@@ -112,9 +115,9 @@ def csv_lines(file: Iterable[str], name: str, delimiter: str) -> Iterator[Line]:
         raise InputError(f"not valid CSV ({error}).", Place(name, line), way_out) from None
 
 
-def check_header(header: list[str], lines: list[Line], where: str) -> None:
+def check_header(header: list[str], lines: list[Line], where: Place) -> None:
     """Also fills up each line that lacks only cells without a name."""
-    path, names = where.rpartition(":")[0], [name for name in header if name]
+    path, names = where.file, [name for name in header if name]
     if len(header) > MAX_COLUMNS:
         raise InputError(f"it has more columns than the limit of {MAX_COLUMNS}.", where)
     if len(names) == 1 and sum(map(bool, lines[0][1])) > 1:
@@ -157,6 +160,15 @@ def _unclear_numbers(
         "Write numbers as 1234.5 (in a file with commas between cells), or keep the column as text: "
         f"`worlds: {{as_text: [{column}]}}`.",
     )
+
+
+def _failed_formula(cells: list[tuple[int, str]], column: str, path: str) -> InputError | None:
+    for line, cell in cells:
+        if _FORMULA_ERROR.fullmatch(cell):
+            cause = f"`{cell}` in the column `{column}` is what a spreadsheet shows where a formula fails."
+            way_out = f"Mend the cell, or if that text is meant, write `worlds: {{as_text: [{column}]}}`."
+            return InputError(cause, Place(path, line), way_out)
+    return None
 
 
 def _refuse_units_and_totals(lines: list[Line], columns: list[int], path: str) -> None:

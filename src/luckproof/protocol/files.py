@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -80,4 +81,11 @@ def sha256_file(path: Path) -> str:
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    seconds, milliseconds = divmod(time.time_ns() // 10**6, 1000)
+    return f"{_in_utc(seconds)}.{milliseconds:03}Z"
+
+
+@lru_cache(1)
+def _in_utc(seconds: int) -> str:
+    """Kept, since a busy journal asks thousands of times in each second."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

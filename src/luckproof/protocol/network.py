@@ -26,6 +26,8 @@ PROXY_LOGIN = (
     "http://user:password@host:port. A .netrc file is not read"
 )
 _PROBE_EVERY_S = 30
+_THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
+"""A proxy would get its prompts and its key in plain text, and take the address for its own."""
 
 
 class NetworkSettingError(OSError):
@@ -116,7 +118,7 @@ def _proxy_setting(url: str) -> tuple[str, str] | None:
     # ALL_PROXY often names a SOCKS proxy that is meant for other programs.
     names = [parts.scheme, "all"] if proxies.get("all", "").startswith("http") else [parts.scheme]
     name = next((name for name in names if name in proxies), None)
-    if name is None or proxy_bypass(parts.netloc.rpartition("@")[2]):
+    if name is None or parts.hostname in _THIS_MACHINE or proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
     return f"{name.upper()}_PROXY", proxies[name].strip()
 

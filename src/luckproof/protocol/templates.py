@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any, Self
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes, pass_context
-from jinja2.environment import TemplateExpression
 from jinja2.exceptions import SecurityError
 from jinja2.parser import Parser
 from jinja2.runtime import Context
@@ -73,8 +72,10 @@ class Template:
         return template
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
+        used = {name: values[name] for name in self.uses if name in values}
+        used[METER] = Meter()
         try:
-            return self._run({name: values[name] for name in self.uses if name in values} | {METER: Meter()})
+            return self._run(used)
         except Exception as error:  # A template can raise anything that its operators can.
             raise InputError(f"cannot be filled in: {error}", self.name) from error
 
@@ -92,7 +93,9 @@ class Template:
         return tree
 
     def _run(self, values: dict[str, Any]) -> Any:
-        if len(text := self._compiled.render(values)) > MAX_PROMPT_CHARACTERS:
+        context = self._compiled.new_context(values, shared=True)
+        text = "".join(self._compiled.root_render_func(context))
+        if len(text) > MAX_PROMPT_CHARACTERS:
             raise ValueError(f"the text is over {MAX_PROMPT_CHARACTERS:,} characters")
         return text.strip()
 
@@ -157,7 +160,9 @@ class Expression(Template):
         return tree
 
     def _run(self, values: dict[str, Any]) -> Any:
-        value = TemplateExpression(self._compiled, undefined_to_none=False)(values)
+        context = self._compiled.new_context(values, shared=True)
+        list(self._compiled.root_render_func(context))
+        value = context.vars["result"]
         if isinstance(value, Undefined):
             raise ValueError("it has no value here. An `if` needs its `else`, and a name must exist")
         return _Items(value) if isinstance(value, Iterator) else value
@@ -249,8 +254,7 @@ _PLAIN.filters |= FILTERS
 
 
 class Meter:
-    def __init__(self) -> None:
-        self.work = 0
+    work = 0
 
     def charge(self, work: int) -> None:
         self.work += work
@@ -263,7 +267,7 @@ class Meter:
             self.charge(_STEP + len(value))
             return len(value)
         self.charge(_STEP)
-        if isinstance(value, list | tuple | dict):
+        if isinstance(value, (list, tuple, dict)):
             return sum(map(self.measure, value.items() if isinstance(value, dict) else value)) + 1
         return 1
 
@@ -277,10 +281,12 @@ def _metered(context: Context, value: Any, steps: int = 0) -> Any:
 
 
 def _bounded(name: str) -> Callable[..., Any]:
+    is_itemwise = name in _ITEMWISE_FILTERS.split()
+
     @pass_context
     def run(context: Context, value: Any, *args: Any, **named: Any) -> Any:
         meter, extra = context.parent[METER], [*args, *named.values()]
-        if name in _ITEMWISE_FILTERS.split():
+        if is_itemwise:
             value = list(value) if isinstance(value, Iterator) else value
             # An argument, such as a separator, is used once for each item. A text's items are its letters.
             each = _STEP + meter.measure(extra) if name != "trim" or extra else 0

@@ -1,11 +1,17 @@
 """Read a text file the same way whichever editor or system saved it."""
 
 import codecs
+import re
+import sys
+from collections import UserString
 from pathlib import Path
 
 from luckproof.errors import InputError, Place
 
 MAX_FILE_BYTES = 32 * 2**20
+_SHORT = 2000
+_PIECE = re.compile(r"(?s).{1,256}[^\\.。]{0,2000}")
+"""Ends where a sentence or a line of JSON text does, so that equal stretches soon fall into equal pieces."""
 
 
 class NotTextError(InputError):
@@ -39,3 +45,19 @@ def read_text(path: Path, name: str) -> str:
 def one_line(text: str) -> str:
     """A stranger's text must not drive the terminal, or fake a line of ours."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+class LongText(UserString):
+    """A text whose pieces are in memory once, however many texts have them. `str` gives it whole."""
+
+    def __init__(self, text: str) -> None:
+        self._pieces = tuple(map(sys.intern, _PIECE.findall(text)))
+
+    @property
+    def data(self) -> str:  # type: ignore[override]
+        return "".join(self._pieces)
+
+
+def compact(text: str | None) -> str | LongText | None:
+    """For a loop's state in a row. One that holds a transcript repeats it in every round."""
+    return LongText(text) if text and len(text) > _SHORT else text
