@@ -26,7 +26,9 @@ def with_hints(study, prompt, hint="", **keys):
 )
 def test_an_empty_cell_that_reaches_a_prompt_is_refused(study, prompt):
     texts = {"named": "{{ world.hint }}"}
-    with pytest.raises(InputError, match="`hint` is empty in row 2, so `guesses` would get a prompt with a gap"):
+    with pytest.raises(
+        InputError, match="`hint` is empty in row 2, so `guesses` would get a prompt with a gap"
+    ):
         with_hints(study, prompt, texts=texts).design.try_every_row()
 
 

@@ -20,7 +20,7 @@ MADE_UP_TEXT = "A simulated answer"
 
 class Answer:
     def __init__(self, name: str, entry: Entry, offered: Sequence[str]) -> None:
-        self.name, self._parser = name, entry.wording.parser
+        self.name, self._entry, self._parser = name, entry, entry.wording.parser
         self.source, self.label = _source(entry)
         """The label is what the source's key says: the line's label, the field, and so on."""
         self.if_missing = Filling(entry["if_missing"], offered) if "if_missing" in entry else None
@@ -155,6 +155,12 @@ class Answer:
         wanted = Wanted(self.source, self.label, *valid, tools, material, self.ranking, prompt, self._units)
         reading = self._parser.read(reply, wanted)
         return Reading(self.no_call) if reading.status == "no_tool_call" and self.no_call else reading
+
+    def require_one_unit(self, prompt: str) -> None:
+        """Refuses a prompt after which no number could be read, whatever the reply."""
+        if not self.scored and self.read(Reply(), (), (), prompt).status == "unit_left_open":
+            cause = "the prompt offers a choice of units, so every number would be missing."
+            raise self._entry.error(cause, "Ask for one unit, or declare it with `unit`.")
 
 
 def _source(entry: Entry) -> tuple[str, str]:

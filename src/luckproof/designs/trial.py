@@ -78,6 +78,9 @@ class _Trial(Visit):
         values = {one: f"{one.typical} {place}" if one.is_free_text else one.typical for one in call.answers}
         for template in filter(None, [call.step.ask_again, *(answer.if_missing for answer in call.answers)]):
             template(call.variables)
+        for answer in call.answers:
+            if self._is_whole and answer.type == "number":
+                answer.require_one_unit(call.conversation.prompt(call.tools))
         reply = call.reply_with(values) if call.step.is_continued else Reply()
         return [reply], {answer.name: Reading(value) for answer, value in values.items()}
 

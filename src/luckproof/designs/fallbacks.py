@@ -1,2 +1,0 @@
-from luckproof.designs.measure_inputs import has_fallbacks as has_fallbacks
-from luckproof.designs.measure_inputs import without_fallbacks as without_fallbacks
