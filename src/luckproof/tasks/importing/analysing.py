@@ -214,6 +214,8 @@ def analyse_into(out: Path, reading: Reading, options: Options) -> Findings:
         errors=dict(collector.errors.most_common(3)),
     )
     found = findings_of(layout, about, parse_yaml(text, plan_name), collector.texts_of)
+    if found.plan.faults:
+        raise found.plan.faults[0]
     outputs = Outputs(out)
     if import_folder.is_import(out) and not _is_of_same_data(import_folder.read_about(out), about):
         cause = f"--out {out} holds the analysis of other data, and nothing was changed."

@@ -52,7 +52,7 @@ def findings_of(layout: Layout, about: About, document: Document, texts_of: Text
     estimator = ESTIMATOR.at(about.methods)
     # An import has no calls, fallbacks or simulated agents, so its methods say nothing of those.
     wording = estimator.wording._replace(resent="", fallbacks="", simulated="")
-    plan = layout.read_plan(document, replace(estimator, counts_resent_calls=False, wording=wording))
+    plan = layout.read_plan(document, replace(estimator, wording=wording))
     labelling = _labelling(layout, about, plan)
     if labelling:
         if plan.weighs_worlds_equally:

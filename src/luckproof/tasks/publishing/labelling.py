@@ -192,7 +192,7 @@ def take_sheet(
         sheet = Sheet(by, is_model, now(), len(run.manifests) - 1, wanted.measure, wanted.per_cell, labels)
         if not earlier or replace(earlier[-1], created=sheet.created, previous=None) != sheet:
             plan, gaps = analysis.experiment.plan, list(labels.values()).count(None)
-            first_is_final = plan.validate and plan.estimator.registers_labellers
+            first_is_final = plan.validate and plan.validate.first_sheets_count
             if gaps and first_is_final and not (earlier or with_gaps):
                 raise InputError(
                     f"it lacks {gaps} of its {len(labels)} labels, and only a first sheet counts.",

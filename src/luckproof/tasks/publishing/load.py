@@ -6,8 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
-from luckproof.analysis.model_columns import MODEL_TABLES
-from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS, stored_columns
+from luckproof.analysis.results import ESTIMATE_COLUMNS, MODEL_TABLES, ROBUSTNESS_COLUMNS, stored_columns
 from luckproof.errors import InputError, RecordError
 from luckproof.legacy.amended_tiers import mark_amended_tiers
 from luckproof.pipeline.experiment import frozen_protocol

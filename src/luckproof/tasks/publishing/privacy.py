@@ -12,7 +12,8 @@ from pathlib import Path
 from luckproof.endpoints.hosted.public import known_fields, public_name
 from luckproof.endpoints.hosted.server_text import one_line, parsed, received_bytes
 from luckproof.errors import InputError
-from luckproof.pipeline.experiment import frozen_protocol
+from luckproof.pipeline.comments import commented_files
+from luckproof.pipeline.experiment import CONFIRMATORY, frozen_protocol
 from luckproof.pipeline.runs.other_runs import listed_runs
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.addresses import PRIVATE_ADDRESS, is_private, names_a_folder, public_url
@@ -51,8 +52,9 @@ def what_goes_out(run: Run, private: Sequence[str]) -> str:
     tally, sheets = RunJournals(run.folder).tally(), read_sheets(run.folder)
     frozen = sorted({path for manifest in run.manifests for path in manifest.files})
     runs = listed_runs(run) or []
+    code = " (your own code with its comments)" if run.experiment.materials.code else ""
     lines = [
-        f"the frozen files, with their comments: {', '.join(frozen)}",
+        f"the frozen files{code}: {', '.join(frozen)}",
         f"every prompt and reply ({counted(tally.answered, 'call')}), with its time, tokens and cost",
     ]
     if tally.inner or tally.to_commands:
@@ -109,6 +111,8 @@ def _in_registration(run: Run) -> _Findings:
         table = protocol.keys.get("worlds", {}).get("from")
         if table and manifest.fields["methods"].get("generator") == 1:
             yield "a whole table, with any rows and columns that the study does not use", table
+        for path in commented_files(manifest) if run.mode == CONFIRMATORY else ():
+            yield "comments in its frozen files", path
     related = {"", *(name for protocol in protocols for name in (protocol.name, protocol.follows))}
     for entry in listed_runs(run) or []:
         if protocol_of(entry) not in related:

@@ -237,6 +237,8 @@ def _under_plan(experiment: Experiment, plan: Document) -> Experiment:
     )
     protocol = replace(protocol, keys=protocol.keys | keys, document=document)
     changed = with_estimator(replace(experiment, protocol=protocol), ESTIMATOR.newest)
+    if changed.plan.faults:
+        raise changed.plan.faults[0]
     require_planned_cells(changed.design, changed.protocol.endpoints, changed.plan)
     return replace(changed, plan=replace(changed.plan, path=plan.name))
 
