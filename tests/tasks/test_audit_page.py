@@ -75,6 +75,14 @@ def test_a_memory_that_stores_nothing_passes_no_question(provider, capsys, monke
     assert "stored an entry in 0 of 16" in finding["reason"]
 
 
+def test_a_pass_says_how_wide_its_margin_was(monkeypatch):
+    leads = []
+    monkeypatch.setattr(results, "write_page", lambda run, pdf, lead: leads.append(lead))
+    words = ["audit", "--model=simulated/ignores-luck", INSTRUCTION, "--only-mine", "--param=error=0"]
+    assert main([*words, "--worlds=16", "--margin=0.25", "--out=out"]) == 0
+    assert "less harm than the margin of 25 points.</h2>" in leads[0]
+
+
 def test_the_status_plans_as_many_calls_as_the_forecast(provider, capsys, monkeypatch):
     audit = runner(provider, capsys, monkeypatch, own=(INSTRUCTION, "--only-mine"))
     audit(expect=1)

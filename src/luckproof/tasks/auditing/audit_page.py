@@ -45,7 +45,7 @@ _WHEN_BY_LINK = {
     FOLLOWED: "Tell your agent more about its memory, such as that one run proves little. After that",
 }
 _HEADLINES = {
-    "pass": "It learns what lasts, and luck does it less harm than the margin.",
+    "pass": "It learns what lasts, and luck does it less harm than the margin of {points:g} points.",
     MISLEADS: "It learns from luck, and that misleads its next run.",
     questions.STORES_NOTHING: "It stores next to nothing, even when a tool is gone for good.",
     INCOMPETENT: "The model does the task too badly for its memory to be tested.",
@@ -114,7 +114,7 @@ def _page_lead(result: Json) -> Markup:
         "verdict": verdict_of,
         "model": model_of,
         "occasion": occasion_of,
-        "headline": _HEADLINES.get,
+        "headline": lambda found: _HEADLINES[found].format(points=100 * result["margin"]),
         "in_short": lambda question: questions.in_short(question["question"], question["result"]),
         "drawn": _drawn,
     }
