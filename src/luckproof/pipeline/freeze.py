@@ -16,7 +16,6 @@ from luckproof.pipeline.experiment import (
     PILOT,
     REHEARSAL,
     Experiment,
-    frozen_experiment,
     working_experiment,
 )
 from luckproof.pipeline.runs.other_runs import note_run, runs_to_list
@@ -81,7 +80,7 @@ def changed_since_freezing(root: Path, run: Run) -> list[str]:
     last = run.manifests[-1]
     if not (changed := changed_files(last, root)):
         return []
-    comments, protocol = Comments(frozen_experiment(last)), set_addresses_aside(root, run.name)
+    comments, protocol = run.comments, set_addresses_aside(root, run.name)
 
     def says_the_same(path: str) -> bool:
         if path not in last.files or not (root / path).is_file():

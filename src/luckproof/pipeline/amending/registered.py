@@ -52,9 +52,8 @@ class Analysis:
         return replace(self, replay=replay, tables=tables)
 
 
-def editions_of(run: Run, journals: RunJournals | None = None) -> list[Replay]:
+def editions_of(run: Run, journals: RunJournals) -> list[Replay]:
     """The study under each of its manifests."""
-    journals = journals or RunJournals(run.folder)
     so_far = [replace(run, manifests=run.manifests[: number + 1]) for number in range(len(run.manifests))]
     return [
         Replay(run.edition(number), journals, then.withdrawn, then.given_up, then.replaced_judges)

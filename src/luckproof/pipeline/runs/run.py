@@ -9,6 +9,7 @@ from pathlib import Path
 
 from luckproof.endpoints.local.model_files import model_folder, weights_hash
 from luckproof.endpoints.seen import Seen
+from luckproof.pipeline.comments import Comments
 from luckproof.pipeline.experiment import PILOT, Experiment, frozen_experiment, frozen_protocol
 from luckproof.protocol.calls import Json
 from luckproof.protocol.files import sha256_file
@@ -94,6 +95,11 @@ class Run:
     def experiment(self) -> Experiment:
         """As last amended."""
         return frozen_experiment(self.manifests[-1], self.seed)
+
+    @cached_property
+    def comments(self) -> Comments:
+        """Those in its frozen files. Every job asks, and building an experiment is slow."""
+        return Comments(frozen_experiment(self.manifests[-1]))
 
     def edition(self, number: int) -> Experiment:
         """The study under one manifest. Before any call it has no beacon's seed, which may be unknown."""
