@@ -19,7 +19,8 @@ HOSTILE = '</script><img src="http://127.0.0.1:9/x" onerror="document.title=1"> 
 
 
 def write(folder, played, registered=None, pdf=False):
-    report.write_report(folder, played.found, played.tables, played.transcripts, registered, pdf)
+    files = report.report_files(played.found, played.tables, played.transcripts, registered, pdf=pdf)
+    Outputs(folder).write(files, report.EDITABLE)
     return (folder / "report.html").read_text(encoding="utf-8")
 
 

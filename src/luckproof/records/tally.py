@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Required, TypedDict, cast
+from typing import NamedTuple, Required, TypedDict, cast
 
 from luckproof.protocol.calls import OK, REMINDER, session_of
 from luckproof.records.journal_entries import Entry, StoredFault
@@ -139,7 +139,7 @@ class Tally:
     """Those of them that ended in a timeout, or were cut on the way."""
     batched: int = 0
     """Replies that came in a batch."""
-    batches: dict[str, Any] = field(default_factory=dict)
+    batches: dict[str, Batch] = field(default_factory=dict)
     seconds: float = 0.0
     first: str | None = None
     last: str | None = None

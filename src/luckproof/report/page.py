@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,7 +13,6 @@ from markupsafe import Markup, escape
 from luckproof.analysis.notes import Note
 from luckproof.analysis.plan.plan_text import fragile_meaning, verdict_key
 from luckproof.analysis.results import Results, Tables
-from luckproof.records.outputs import Outputs
 from luckproof.report import flow, result_tables
 from luckproof.report.cases import Browser, Transcripts
 from luckproof.report.changes import comparison_table
@@ -35,21 +33,6 @@ _NOTICE_BYTES = 1000
 """For the notice that some texts are left out."""
 
 
-def write_report(
-    folder: Path,
-    found: Findings,
-    tables: Tables,
-    transcripts: Transcripts,
-    registered: Results | None,
-    pdf: bool = False,
-    with_figures: bool = True,
-    lead: Markup | None = None,
-) -> None:
-    """`registered` is the first manifest's analysis."""
-    written = report_files(found, tables, transcripts, registered, None, pdf, with_figures, lead)
-    Outputs(folder).write(written, EDITABLE)
-
-
 def report_files(
     found: Findings,
     tables: Tables,
@@ -62,7 +45,7 @@ def report_files(
 ) -> dict[str, bytes]:
     """By their paths in a run's folder. A page that stands elsewhere, alone, says its `origin`.
 
-    `lead` takes the place of the question and its answers.
+    `registered` is the first manifest's analysis. `lead` takes the place of the question and its answers.
     """
     plan, facts = found.plan, found.facts
     sections = _tables(found, registered)

@@ -1,3 +1,0 @@
-from luckproof.report.paper import describe_models
-
-__all__ = ["describe_models"]
