@@ -12,11 +12,14 @@ from typing import Any, TextIO
 from luckproof.errors import RecordError
 from luckproof.protocol.calls import Column, Json, Reply
 from luckproof.protocol.files import write_atomically
+from luckproof.protocol.text import LongText, compact
 from luckproof.records.run_journals import RunJournals, endpoint_of
 
 FORMAT = "1"
 TOLERANCE = 1e-8
 _BATCH_ROWS = 2_000
+_BATCH_ROWS_WITH_STATE = 200
+"""A state may have 250,000 characters, and a batch holds each whole."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _LONGEST_STATE_IN_CSV = 2_000
 _ONLY_IN_PARQUET = "[long: see the Parquet file]"
@@ -73,9 +76,17 @@ def parquet_bytes(columns: Sequence[Column], rows: Iterable[Json]) -> bytes:
     schema = pa.schema([(c.name, types[c.type]) for c in columns], {"luckproof_format": FORMAT})
     buffer, remaining = io.BytesIO(), iter(rows)
     with pq.ParquetWriter(buffer, schema, compression="zstd", compression_level=_ZSTD_LEVEL) as writer:
-        while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
-            writer.write_table(pa.Table.from_pylist(batch, schema))
+        while batch := list(itertools.islice(remaining, _batch_rows(schema.names))):
+            writer.write_table(pa.Table.from_pylist(list(map(_with_whole_state, batch)), schema))
     return buffer.getvalue()
+
+
+def _batch_rows(names: Sequence[str]) -> int:
+    return _BATCH_ROWS_WITH_STATE if "state" in names else _BATCH_ROWS
+
+
+def _with_whole_state(row: Json) -> Json:
+    return row | {"state": str(row["state"])} if isinstance(row.get("state"), LongText) else row
 
 
 def read_parquet(path: Path) -> list[Json]:
@@ -91,8 +102,11 @@ def parquet_rows(path: Path) -> Iterator[Json]:
             # Of two columns with one name, a row would show only one.
             if len(set(file.schema_arrow.names)) != len(file.schema_arrow):
                 raise RecordError(f"{path.name} has two columns of the same name.")
-            for batch in file.iter_batches(_BATCH_ROWS):
-                yield from batch.to_pylist()
+            for batch in file.iter_batches(_batch_rows(file.schema_arrow.names)):
+                for row in batch.to_pylist():
+                    if isinstance(row.get("state"), str):
+                        row["state"] = compact(row["state"])
+                    yield row
     except (OSError, pa.ArrowException) as error:
         raise RecordError(f"{path.name} is missing or cannot be read ({type(error).__name__}).") from None
 
@@ -111,7 +125,7 @@ def write_csv(file: TextIO, columns: Sequence[Column], rows: Iterable[Json]) -> 
 
 def _for_csv(row: Json) -> Json:
     """A state that holds a transcript repeats it in every round, and a CSV cannot store that once."""
-    is_long = isinstance(state := row.get("state"), str) and len(state) > _LONGEST_STATE_IN_CSV
+    is_long = isinstance(state := row.get("state"), str | LongText) and len(state) > _LONGEST_STATE_IN_CSV
     return row | {"state": _ONLY_IN_PARQUET} if is_long else row
 
 
