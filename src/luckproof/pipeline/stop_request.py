@@ -1,5 +1,6 @@
 """How jobs are told to stop, by a signal or by a file, and how two commands take turns at one run."""
 
+import os
 import asyncio
 import signal
 import sys
@@ -78,5 +79,5 @@ class StopRequest:
         self._path.unlink(missing_ok=True)
 
     def require_none(self) -> None:
-        if self._path.exists():
+        if os.access(self._path, os.F_OK):  # Every call asks, and `exists` is slower.
             raise interruption()
