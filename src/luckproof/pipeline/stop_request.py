@@ -1,7 +1,7 @@
 """How jobs are told to stop, by a signal or by a file, and how two commands take turns at one run."""
 
-import os
 import asyncio
+import os
 import signal
 import sys
 import threading
