@@ -403,6 +403,7 @@ def _keep_private(journal: Path, fields: Json) -> str:
     path = work_path(journal, "private")
     with suppress(OSError):  # Nothing depends on this file, so it must not cost a reply.
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
         with path.open("ab") as file:
             file.write(line + b"\n")
     return hashlib.sha256(line).hexdigest()

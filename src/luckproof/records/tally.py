@@ -106,6 +106,8 @@ class Tally:
     went_to: dict[str, int] = field(default_factory=dict)
     """Attempts by the URL that they were sent to."""
     faults: int = 0
+    interrupted: int = 0
+    """Those of `faults` that are no error: sessions that the run itself ended, as at its budget."""
     missing: dict[str, int] = field(default_factory=dict)
     cut_off_used: int = 0
     """Replies that reached their token limit, and are used all the same."""
@@ -162,6 +164,7 @@ class Tally:
             self._add_cost(entry)
             if entry["type"] == "fault":
                 self.faults += is_planned
+                self.interrupted += is_planned and entry["fault"]["kind"] == "interrupted"
                 return
             self._add_service(entry)
             if is_planned:
@@ -188,6 +191,10 @@ class Tally:
         for tally in tallies:
             total.merge(tally)
         return total
+
+    @property
+    def errors(self) -> int:
+        return self.faults - self.interrupted
 
     @property
     def usable(self) -> int:

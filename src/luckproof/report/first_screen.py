@@ -166,6 +166,11 @@ def first_screen(found: Findings, with_vouching: bool = True, is_audit: bool = F
     while screen.words > _ROOM and len(screen.cards) > _FEWEST_ANSWERS:
         more = f"{counted(len(answered) - len(screen.cards) + 1, 'more answer')} in the full account."
         screen = replace(screen, cards=screen.cards[:-1], others=[more])
+    # Of an import's account the longest lines go, which name files and quote errors.
+    kept = list(screen.source) if facts.imported else []
+    while screen.words > _ROOM and kept:
+        kept.remove(max(kept, key=word_count))
+        screen = replace(screen, source=[*kept, "The full account has more on what was read or left out."])
 
     def take(**parts: Any) -> None:
         """Changes these parts of the screen, if it still fits then."""

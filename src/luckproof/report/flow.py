@@ -79,6 +79,13 @@ def unusable_sentence(facts: Facts) -> str:
     return f"Of {total.answered:,} replies, {count:,} could not be used ({_causes(total.missing)})."
 
 
+def what_was_planned(total: Tally) -> str:
+    """A session of a user's program is planned and answered as one, however many model calls it makes."""
+    if not total.to_commands:
+        return "calls"
+    return "sessions" if total.to_commands == total.attempts else "calls and sessions"
+
+
 def steps(found: Findings) -> list[tuple[int, str, str]]:
     """Each step's count, its name, and what was lost on the way to it."""
     facts, total = found.facts, found.facts.total
@@ -93,10 +100,16 @@ def steps(found: Findings) -> list[tuple[int, str, str]]:
     simulated = sum(endpoint.planned_calls for endpoint in facts.panel if endpoint.simulated)
     unasked = planned - total.answered
     why = "no longer needed, lacking an input, withdrawn, given up or closed"
+    inner = [(total.inner, "model calls within them", "")] if total.inner else []
     return [
-        (planned, "calls planned", f"{simulated:,} of them to simulated agents" if simulated else ""),
+        (
+            planned,
+            f"{what_was_planned(total)} planned",
+            f"{simulated:,} of them to simulated agents" if simulated else "",
+        ),
         (total.answered, "answered", f"{unasked:,} not made: {why}" if unasked else ""),
         (total.usable, "usable", _causes(total.missing)),
+        *inner,
         *sets,
     ]
 
@@ -105,21 +118,24 @@ def call_table(found: Findings) -> Table:
     if imported := found.facts.imported:
         rows = [[file["name"], f"{file['bytes']:,}", file["sha256"]] for file in imported.files]
         return Table("sources", "The files that were read", ["File", "Bytes", "SHA-256"], rows=rows)
-    header = ["Endpoint", "Worlds", "Planned", "Answered", "Usable", "Failed attempts", "Cost", "Served as"]
     total = found.facts.total
+    planned = f"{what_was_planned(total).capitalize()} planned" if total.to_commands else "Planned"
+    header = ["Endpoint", "Worlds", planned, "Answered", "Usable", "Failed attempts"]
+    header += ["Model calls within them", "Cost", "Served as"]
     caption = " ".join([f"Total cost: {total.spend}.", *batch_note(total)])
     table = Table("calls", "Calls, cost and served models", header, caption)
     for endpoint in found.facts.panel:
         tally = endpoint.tally
-        counts = (endpoint.worlds, endpoint.planned_calls, tally.answered, tally.usable, tally.faults)
+        counts = (endpoint.worlds, endpoint.planned_calls, tally.answered, tally.usable, tally.errors)
         served = ", ".join(
             model if len(tally.served) == 1 else f"{model} ({count:,})"
             for model, count in sorted(tally.served.items())
         )
         served = served or f"not reported (asked for {endpoint.model})"
         served += f", at {', '.join(sorted(tally.providers))}" if tally.providers else ""
-        table.rows.append([_label(found, endpoint), *(f"{n:,}" for n in counts), tally.spend, served])
-    return table
+        inner = f"{tally.inner:,}" if total.inner else ""
+        table.rows.append([_label(found, endpoint), *(f"{n:,}" for n in counts), inner, tally.spend, served])
+    return table.without_empty_columns()
 
 
 def _label(found: Findings, endpoint: EndpointFacts) -> str:

@@ -15,7 +15,7 @@ from luckproof.report.cautions import standing
 from luckproof.report.changes import amended_figures, changes
 from luckproof.report.facts import Facts
 from luckproof.report.findings import Findings
-from luckproof.report.flow import batch_note, destinations
+from luckproof.report.flow import batch_note, destinations, what_was_planned
 from luckproof.report.numbers import counted, joined
 from luckproof.report.other_runs import other_runs_sentence
 from luckproof.report.table import Table
@@ -77,7 +77,8 @@ def _run(facts: Facts, software: str) -> Iterator[str]:
         yield "The registration lists no pilot."
     yield other_runs_sentence(facts.other_runs)
     planned = sum(endpoint.planned_calls for endpoint in facts.panel)
-    yield f"Of {planned:,} planned calls, {total.answered:,} were answered and {total.usable:,} were usable."
+    usable = f"{total.answered:,} were answered and {total.usable:,} were usable"
+    yield f"Of {planned:,} planned {what_was_planned(total)}, {usable}."
     yield from (*batch_note(total), *changes(facts), *amended_figures(facts))
 
 

@@ -17,8 +17,6 @@ from luckproof.report.other_runs import other_runs_sentence
 from luckproof.report.rule_text import about_remedies, rule_results
 from luckproof.report.sizes import title_of, told
 
-_NO_HYPOTHESIS = "The plan names no main hypothesis. Its estimates are in the tables."
-
 
 class Account:
     """Its parts, in the order in which they are told."""
@@ -70,8 +68,13 @@ def summary_lines(found: Findings, with_vouching: bool = True) -> list[str]:
 
 
 def without_hypothesis(found: Findings) -> list[str]:
-    rows = ((c, found.pooled(c.name)) for c in found.plan.of_tier("descriptive") if c.is_level)
-    return [_NO_HYPOTHESIS, *(f"{title_of(c)}: {interval(row, c.measure.is_rate)}." for c, row in rows)]
+    """Why nothing is tested, and then the plan's means."""
+    why = "The plan names no main hypothesis. Its estimates are in the tables."
+    has_conditions = any(len(measure.cells) > 1 or measure.dealt for measure in found.plan.measures)
+    if not has_conditions and len(found.facts.pool) == 1:
+        why = "There is only one condition, so nothing is compared."
+    means = [contrast for contrast in found.plan.of_tier("descriptive") if contrast.is_level]
+    return [why, *(f"{title_of(c)}: {interval(found.pooled(c.name), c.measure.is_rate)}." for c in means)]
 
 
 def _controls(found: Findings) -> list[str]:
