@@ -39,7 +39,7 @@ class EndpointStatus:
             self.state,
             f"{tally.answered:,}/{self.planned:,}",
             f"{rate:.1f}" if rate else "-",
-            f"{tally.faults:,}",
+            f"{tally.errors:,}",
             f"{sum(tally.missing.values()):,}",
             tally.spend,
             duration((self.planned - tally.answered) / rate) if rate else "-",
