@@ -78,6 +78,7 @@ def test_a_truth_that_is_no_option_is_refused(study, typed, monkeypatch):
         declare(study, {"answers": answers, "measures": {"right": "guess == world.city"}})
 
 
+@pytest.mark.end_to_end
 def test_measures_that_share_only_a_name_get_no_difference(tmp_path):
     records = []
     for name, error in (("a", "guess - world.km"), ("b", "(guess - world.km) / world.km")):

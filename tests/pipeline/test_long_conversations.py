@@ -83,7 +83,7 @@ def test_a_transcript_in_the_state_is_stored_once_and_read_whole(study):
         write(study, provider, ["one", "two"], "ab", rounds=25, state={"log": "''"}, steps=[step])
         study.run()
     rows = read_parquet(study.records / "moves.parquet")
-    assert json.loads(rows[24]["state"])["log"] == "".join(row["said"] for row in rows[:25])
+    assert json.loads(str(rows[24]["state"]))["log"] == "".join(row["said"] for row in rows[:25])
     columns, text = open_run(study.records).experiment.tables["moves"], 1500 * len(provider.calls)
     assert (study.records / "moves.parquet").stat().st_size < 2 * text
     assert len(csv_text(columns, rows)) < 2 * text

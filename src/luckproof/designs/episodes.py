@@ -33,6 +33,7 @@ from luckproof.protocol.calls import (
     Request,
 )
 from luckproof.protocol.templates import Expression
+from luckproof.protocol.text import compact
 
 Answered = tuple[Sequence[Reply], Readings]
 Answering = Callable[[Call, Sequence[Key], Sequence[Request]], Awaitable[Answered]]
@@ -284,7 +285,7 @@ class Episode:
         if stage.parts:
             values |= {f"{part}_call": key for part, key in now.calls.items()}
         if stage.state:
-            values[STATE] = now.state
+            values[STATE] = compact(now.state)
         self.stopped = self.stopped or now.stopped
         self.conversations, self.last, self._before = now.conversations, values, now
         if stage.rounds:  # The variables of every round would hold a growing state again and again.

@@ -157,7 +157,7 @@ def later_runs(rows: Sequence[Json], harms: Sequence[Json], store: Sequence[str]
     """`rows` are one version's, in their order, and `harms` its estimate in each round."""
     stores: dict[int, list[list[str]]] = {}
     for row in (row for row in rows if row["state"]):
-        stores.setdefault(row["world"], []).append(json.loads(row["state"])["store"])
+        stores.setdefault(row["world"], []).append(json.loads(str(row["state"]))["store"])
     whole = [history for history in stores.values() if len(history) == len(harms)]
     fates = Counter(_fate(set(store), set(history[0]), set(history[-1])) for history in whole)
     lost = sum(not set(store) <= set(history[-1]) for history in whole)
