@@ -96,6 +96,7 @@ def test_a_mistake_is_named_with_its_place(old, new, message):
     assert str(caught.value).startswith("analysis/luck.yaml")
 
 
+@pytest.mark.end_to_end
 def test_what_snakemake_loads_while_parsing_is_light():
     code = (
         "import sys, luckproof, luckproof.analysis.plan.loading, luckproof.report.summary;"

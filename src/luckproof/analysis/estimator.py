@@ -39,10 +39,6 @@ class Estimator:
     keeps_first_judge: bool = True
     """A judge that has a result stays the registered one. Else any that has not finished can be replaced."""
 
-    # OLD
-    counts_resent_calls: bool = True
-    registers_labellers: bool = True
-
     # Reading a plan.
 
     def check_plan(self, reader: PlanReader) -> None:

@@ -50,7 +50,6 @@ class _Estimator3(Estimator):
     wording: Wording = _WORDING
     inference: str = CLUSTERED
     keeps_first_judge: bool = False
-    registers_labellers: bool = False
 
     @property
     def _has_no(self) -> str:
@@ -242,7 +241,6 @@ ESTIMATOR_1 = _Estimator1(
         outside_extremes="",
         resent="",
     ),
-    counts_resent_calls=False,
     sets_amended_apart=False,
     amendments_keep_planned_cells=False,
 )
