@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from luckproof.endpoints.hosted.server_text import DECODER
 from luckproof.errors import RecordError
 from luckproof.protocol.calls import Json
 from luckproof.records.journal_entries import Entry
@@ -36,7 +37,6 @@ _OPENROUTER_TYPES = {
 _OPENROUTER_STATUS = {name: status for status, names in _OPENROUTER_TYPES.items() for name in names.split()}
 _ITEM = re.compile(r"\s*[\[,]\s*(?![\s\]])")
 _NAME = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
-_DECODER = json.JSONDecoder(strict=False)
 
 
 class Line(NamedTuple):
@@ -60,7 +60,7 @@ def read_line(raw: bytes) -> Line | None:
     """None if it is nobody's result."""
     text = raw.decode(errors="surrogateescape").strip()
     try:
-        place = _place(_DECODER.decode(text))
+        place = _place(DECODER.decode(text))
         if not isinstance(place.id, str):
             return None
         if not place.path:
@@ -68,7 +68,7 @@ def read_line(raw: bytes) -> Line | None:
         start, end = _span(text, place.path)
         body = text[start:end]
         if body.startswith('"'):  # An error's body can come as JSON within a text.
-            body = _DECODER.decode(body).encode(errors="replace").decode()
+            body = DECODER.decode(body).encode(errors="replace").decode()
         elif len(place.path) == 1 and place.status is None:
             body = f'{{"error":{body}}}'
         data = body.encode(errors="surrogateescape")
@@ -82,7 +82,7 @@ def rows_in(page: bytes, key: str) -> Iterator[bytes]:
     text = page.decode(errors="surrogateescape")
     end, _ = _span(text, (key,))
     while item := _ITEM.match(text, end):
-        _, end = _DECODER.raw_decode(text, item.end())
+        _, end = DECODER.raw_decode(text, item.end())
         yield text[item.end() : end].replace("\n", " ").encode(errors="surrogateescape")
 
 
@@ -108,7 +108,7 @@ def check_batch_result(intent: Entry, entry: Entry) -> None:
 
 def place_in(wrapper: bytes) -> tuple[_Place, bool]:
     """Where a line's body stood, and whether it has a `null` where OpenRouter puts an error."""
-    line = _DECODER.decode(wrapper.decode())
+    line = DECODER.decode(wrapper.decode())
     return _place(line), line.get("error", "absent") is None
 
 
@@ -151,6 +151,6 @@ def _span(text: str, path: tuple[str, ...]) -> tuple[int, int]:
         while name != wanted:
             if not (member := _NAME.match(text, end)):
                 raise ValueError(wanted)
-            name, start = _DECODER.decode(member[1]), member.end()
-            _, end = _DECODER.raw_decode(text, start)
+            name, start = DECODER.decode(member[1]), member.end()
+            _, end = DECODER.raw_decode(text, start)
     return start, end

@@ -78,7 +78,7 @@ class HostedClient:
             )
             params = {"max_tokens": relay.limit_in(body)}
         else:
-            wire, params = await self.wire(key, request), sampling_arguments(asked)
+            wire, params = await self._translated(key, request, asked), sampling_arguments(asked)
         most_tokens = len(wire.body) + _TEMPLATE_TOKENS, most_output_tokens(self._endpoint, params)
         return Prepared(partial(self._send, wire, asked), self._sent(wire), most_tokens)
 
@@ -90,7 +90,9 @@ class HostedClient:
 
     async def wire(self, key: Key, request: Request) -> Wire:
         """The request as it leaves, with its key."""
-        asked = self._endpoint.full_request(key.stage, request)
+        return await self._translated(key, request, self._endpoint.full_request(key.stage, request))
+
+    async def _translated(self, key: Key, request: Request, asked: Json) -> Wire:
         if (request.continuation or request.banned) and not self._endpoint.sees_tokens:
             raise UnfinishedError(f"{self._endpoint.model} can neither score a text nor ban strings.")
         if problem := order_problem(request.messages):

@@ -71,7 +71,10 @@ def read_response(
         attempt = Attempt(Reply("", STATUSES[interruption]), None)
     else:
         attempt = no_reply(status, body)
-    return replace(attempt, provider=serving_provider(fields), cost_usd=reported_cost(fields))
+    provider, cost = serving_provider(fields), reported_cost(fields)
+    if provider is None and cost is None:
+        return attempt
+    return replace(attempt, provider=provider, cost_usd=cost)
 
 
 def read_failure(status: int, data: Any, body: bytes) -> Attempt:

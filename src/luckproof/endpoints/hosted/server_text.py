@@ -3,18 +3,21 @@
 import base64
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 from luckproof.protocol.calls import Json
 
+DECODER = json.JSONDecoder(strict=False)
 # Listed by hand, since what `isprintable` accepts depends on the version of Python.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069]+")
 
 
+@lru_cache(maxsize=1)
 def parsed(body: bytes) -> Any:
-    """None unless it is JSON."""
+    """None unless it is JSON. Several steps read each response and share this, so none may change it."""
     try:
-        return json.loads(body.decode(errors="replace"), strict=False)
+        return DECODER.decode(body.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
 

@@ -9,7 +9,6 @@ import asyncio
 import json
 import re
 import time
-from dataclasses import replace
 from typing import Any
 
 from luckproof.endpoints.hosted.translate import SECRET_HEADER, Wire, keep_answer, kept_answer, to_wire
@@ -94,7 +93,7 @@ class Translator:
             return await to_wire(arguments)
         stencil = await self._stencil(shape, marked)
         body = markers.filled(stencil.body)
-        return replace(stencil, body=body) if body else await to_wire(arguments)
+        return Wire(stencil.url, stencil.headers, body) if body else await to_wire(arguments)
 
     async def _stencil(self, shape: str, marked: Json) -> Wire:
         async with self._cutting:
