@@ -21,8 +21,11 @@ rehearsal: .venv/core.done
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal -q
 
+# These files need torch or the providers' SDKs, and importing those would take a quarter of the minute.
+HEAVY := $(addprefix tests/endpoints/,test_local.py test_scoring.py test_batch_sdks.py)
+
 quick: .venv/dev.done
-	$(BIN)/pytest -n 2 --dist worksteal -q -m "not end_to_end"
+	$(BIN)/pytest -n 2 --dist worksteal -q -m "not end_to_end" $(addprefix --ignore ,$(HEAVY))
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that makes a run, of its own or for its whole module, is left out of `make quick`."""
+    """`make quick` leaves out whole runs. These fixtures show one, and any other test of one is marked."""
     for item in items:
         fixtures = item._fixtureinfo.name2fixturedefs
         shares_a_run = any(defs[-1].scope == "module" for defs in fixtures.values())

@@ -24,6 +24,7 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+@pytest.mark.end_to_end
 def test_the_bare_command_runs_the_papers_design_and_says_so_first(fresh):
     said = fresh.snakemake("confirmatory", "--dry-run")
     opening = said[: said.index("Building DAG")]

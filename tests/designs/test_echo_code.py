@@ -102,6 +102,7 @@ EXPRESSIONS = st.recursive(
 
 @settings(max_examples=12)
 @given(EXPRESSIONS, st.integers(0, 3))
+@pytest.mark.end_to_end
 def test_the_filter_keeps_exactly_the_mutants_that_fail(expression, a):
     solution = f"def f(a, i):\n    return {expression}"
     test = f"assert f({a}, 1) == {eval(expression, {'a': a, 'i': 1})}"
@@ -128,10 +129,12 @@ def test_the_filter_keeps_exactly_the_mutants_that_fail(expression, a):
         ),
     ],
 )
+@pytest.mark.end_to_end
 def test_a_program_that_runs_away_or_exits_is_stopped(solution):
     assert run_tests(solution, "assert True") == "stopped"
 
 
+@pytest.mark.end_to_end
 def test_a_mutant_that_loops_is_not_kept():
     solution = "def f(n):\n    while n > 0:\n        n -= 1\n    return n"
     problem = Problem("f", "", solution, ("assert f(2) == 0",), "")
@@ -247,6 +250,7 @@ def test_the_shipped_protocol_runs_and_verifies_from_its_frozen_items(study):
     assert estimates.verdict["backfire"] == "effect"
 
 
+@pytest.mark.end_to_end
 def test_reading_the_echo_study_does_not_load_what_runs_code():
     program = "import sys, luckproof.designs.echo.echo_design; print(*sys.modules)"
     loaded = subprocess.run(

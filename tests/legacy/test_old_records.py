@@ -16,12 +16,14 @@ from luckproof.report.numbers import interval
 
 
 @pytest.mark.parametrize("name", [*RECORDS, AUDIT, *make_legacy.RECORDS])
+@pytest.mark.end_to_end
 def test_a_golden_record_verifies(name):
     claims = [claim.text for claim in verify(record_path(name))]
     assert any("The analysis was computed again" in claim for claim in claims)
 
 
 @pytest.mark.parametrize("name", make_release_3.RECORDS)
+@pytest.mark.end_to_end
 def test_so_does_one_of_release_3(name, tmp_path, capsys):
     shutil.unpack_archive(record_path(name), tmp_path)
     assert main(["verify", str(tmp_path)]) == 0 and "computed again" in capsys.readouterr().out
@@ -34,6 +36,7 @@ def test_every_study_and_environment_has_one():
 
 
 @pytest.mark.parametrize("name", ["small-model-luck", "luck-by-score", "small-loop"])
+@pytest.mark.end_to_end
 def test_a_real_record_verifies_with_the_results_that_the_manual_gives(name, capsys):
     checkout = Path(__file__).parents[2]
     assert main(["verify", "--json", "--require=results,real", str(checkout / f"examples/{name}.zip")]) == 0

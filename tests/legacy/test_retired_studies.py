@@ -58,6 +58,7 @@ def test_a_frozen_pilot_leads_to_no_registration(old):
 
 
 @pytest.mark.parametrize("words", ["confirmatory", "rehearsal --config protocol=my-luck"])
+@pytest.mark.end_to_end
 def test_the_old_snakefile_is_refused_too(words, old):
     assert upgrade_step("luck") in old.snakemake(*words.split(), expect=2)
 
@@ -87,6 +88,7 @@ def test_a_record_is_not_replicated(study):
 
 
 @pytest.mark.parametrize("name", make_retired.SIMULATED)
+@pytest.mark.end_to_end
 def test_a_frozen_study_finishes_with_the_tables_that_release_3_made(name, old):
     protocol, record = old.root / f"protocol/my-{name}.yaml", old.root / f"records/my-{name}/confirmatory"
     before = protocol.read_bytes()
@@ -123,6 +125,7 @@ def test_an_edited_template_is_still_named(old):
     assert "ships: protocol/prompts/luck/world.j2." in described["Templates"]
 
 
+@pytest.mark.end_to_end
 def test_a_withdrawn_writers_lessons_go_with_it(old):
     old.luckproof("amend", "--protocol", "my-writer-reader", "--reason", "Gone.", "--withdraw", "carries")
     old.luckproof("run", "my-writer-reader")

@@ -39,6 +39,7 @@ def is_closed(root, run):
     return not any(path.stat().st_size for path in run.folder.glob("journal/*/*"))
 
 
+@pytest.mark.end_to_end
 def test_no_call_leaves_until_anyone_can_read_the_registration(tmp_path, run, zenodo, capsys):
     assert is_closed(tmp_path, run)
     assert deposit(run, zenodo) == 0 and is_closed(tmp_path, run)
@@ -69,6 +70,7 @@ def test_a_public_copy_with_other_contents_opens_nothing(tmp_path, run, zenodo):
     assert deposit(run, zenodo) == 2 and is_closed(tmp_path, run)
 
 
+@pytest.mark.end_to_end
 def test_an_amendment_before_any_reply_must_be_public_too(tmp_path, run, zenodo):
     assert deposit(run, zenodo, "--publish") == 0
     edit(tmp_path / "analysis/p.yaml", "margin: 0.1", "margin: 0.2")
@@ -83,6 +85,7 @@ def test_an_amendment_before_any_reply_must_be_public_too(tmp_path, run, zenodo)
     finish(tmp_path, open_run(run.folder), SETTINGS)
 
 
+@pytest.mark.end_to_end
 def test_verify_asks_only_zenodo_itself_and_only_when_told(tmp_path, run, zenodo, monkeypatch, capsys):
     assert deposit(run, zenodo, "--publish") == 0
     finish(tmp_path, run, SETTINGS)

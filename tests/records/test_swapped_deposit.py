@@ -30,6 +30,7 @@ def deposited(root, zenodo):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.end_to_end
 def test_a_manifest_that_was_replaced_after_the_calls_is_late(tmp_path, zenodo, capsys, version):
     run, receipt = deposited(tmp_path, zenodo)
     if version == 1:  # As releases 2 and 3 wrote it, with the date of Zenodo's record.

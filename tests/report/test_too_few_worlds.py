@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import pytest
+
 import luckproof
 
 INSTRUCTION = str(Path(__file__).parents[2] / "examples/reflect-before.md")
 
 
+@pytest.mark.end_to_end
 def test_a_small_audit_of_a_flawless_chooser_is_not_said_to_say_little(tmp_path):
     out = tmp_path / "audit"
     luckproof.audit("simulated/ignores-luck", str(out), instruction=INSTRUCTION, only_mine=True, worlds=4)

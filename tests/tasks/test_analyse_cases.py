@@ -16,21 +16,18 @@ from scipy import stats
 
 import luckproof
 from luckproof.cli import main
-from luckproof.report import figures
 from luckproof.tasks.importing import table_files
 from luckproof.tasks.importing.source import told_apart
 
 TOOLS = Path(__file__).parents[1] / "results_of_tools"
 PUBLIC = Path(__file__).parents[3] / "shared/data/public"
 TABLE = "--world item --factor arm --measure score"
-DRAW = figures.draw_figures
 
 
 @pytest.fixture
 def analyse(tmp_path, monkeypatch, capsys):
-    """In a copy of the cases. Figures take most of the time, so they are not drawn."""
+    """In a copy of the cases."""
     monkeypatch.chdir(shutil.copytree(TOOLS / "cases", tmp_path / "cases"))
-    monkeypatch.setattr(figures, "draw_figures", lambda *_: [])
 
     def run(words, expect=0):
         shutil.rmtree("out", ignore_errors=True)
@@ -344,8 +341,8 @@ def test_long_prompts_are_named_by_where_they_differ(analyse):
         assert len(set(told_apart(list(texts)))) == len(texts)
 
 
-def test_letters_that_the_font_lacks_stay_text_without_a_warning(analyse, monkeypatch):
-    monkeypatch.setattr(figures, "draw_figures", DRAW)
+@pytest.mark.figures
+def test_letters_that_the_font_lacks_stay_text_without_a_warning(analyse):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         analyse("japanese.csv --world item --factor prompt --measure reply|length")

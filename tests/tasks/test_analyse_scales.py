@@ -10,15 +10,12 @@ from scipy import stats
 
 import luckproof
 from luckproof.cli import main
-from luckproof.report import figures
 
 GAIN = np.linspace(0.025, 0.035, 30)
 
 
 @pytest.fixture
-def analyse(tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "draw_figures", lambda *_: [])
-
+def analyse(tmp_path):
     def run(old, new, measure="score", paired=True, **options):
         items = [*range(len(old))] * 2 if paired else range(len(old) + len(new))
         arms = ["old"] * len(old) + ["new"] * len(new)

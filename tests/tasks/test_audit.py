@@ -233,7 +233,8 @@ def test_unusable_replies_pause_it_until_it_is_told_to_go_on(audit, provider):
 
 
 def test_a_missing_local_model_points_to_a_simulated_one(capsys):
-    assert main(["audit", "--model=local/absent/model", "--instruction=my notes.md", "--out=out"]) != 0
+    words = ["--model=local/absent/model", "--worlds=4", "--instruction=my notes.md", "--out=out"]
+    assert main(["audit", *words]) != 0
     error = capsys.readouterr().err
     assert "--model simulated/carries-luck" in error and not WORKFLOW_WORDS.search(error)
 
@@ -245,6 +246,7 @@ def test_a_model_on_ones_own_server_needs_its_address(capsys):
     assert "Give your server's with --api-base" in capsys.readouterr().err
 
 
+@pytest.mark.end_to_end
 def test_the_python_call_returns_the_result_or_raises():
     options = {"instruction": Path("my notes.md"), "worlds": 8, "params": {"carry": 1, "error": 0}}
     result = luckproof.audit("simulated/carries-luck", "out", **options)

@@ -67,6 +67,7 @@ def test_an_agent_on_a_model_that_over_learns_misleads(audit, carries):
     assert main(["verify", "out"]) == 0
 
 
+@pytest.mark.end_to_end
 def test_the_same_agent_on_a_model_that_ignores_luck_passes(audit):
     with scripted_model() as url:
         (finding,) = audit(url, "--margin=0.25", worlds=16, expect=0)["findings"]
@@ -74,6 +75,7 @@ def test_the_same_agent_on_a_model_that_ignores_luck_passes(audit):
     assert (finding["entries"]["stored"], finding["entries"]["empty"]) == (16, 32)
 
 
+@pytest.mark.end_to_end
 def test_an_agent_that_never_meets_the_luck_cannot_pass_on_it(audit):
     edit("agent/main.py", '"content": task}', '"content": task.replace("This one time", "")}')
     with scripted_model() as url:

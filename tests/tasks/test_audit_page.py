@@ -28,6 +28,7 @@ def first_part(page):
     return re.search(r"(?s)<header>.*?</header>", Path(page).read_text())[0]
 
 
+@pytest.mark.end_to_end
 def test_a_failed_audits_page_says_so_with_the_entry_the_link_and_the_next_command():
     words = ["audit", "--model=simulated/carries-luck", INSTRUCTION, "--only-mine", "--param=carry=1"]
     assert main([*words, "--worlds=12", "--out=out"]) == 1
@@ -51,6 +52,7 @@ def test_a_failed_audits_page_says_so_with_the_entry_the_link_and_the_next_comma
     assert all(text in first_part("again.html") for text in said[:-1])
 
 
+@pytest.mark.end_to_end
 def test_a_simulated_model_passes_no_writer_and_a_users_file_stays_in_place(monkeypatch, capsys):
     monkeypatch.setattr(
         results, "write_page", lambda run, pdf, lead: (run.folder / "report.html").write_text(lead)

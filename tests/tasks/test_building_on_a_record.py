@@ -119,6 +119,7 @@ def test_a_replication_cites_the_original_and_can_be_compared_with_it(original, 
     ]
 
 
+@pytest.mark.end_to_end
 def test_a_replication_gets_its_prompts_but_not_its_access(tmp_path, command):
     make_record(tmp_path)
     record = tmp_path / "records/golden/bundle.zip"

@@ -33,6 +33,7 @@ def deposit(zenodo, path, *flags):
     return main(["deposit", str(path), "--url", zenodo.url, "--publish-private", *flags])
 
 
+@pytest.mark.end_to_end
 def test_a_bundle_stays_a_draft_until_the_flag(zenodo, bundle, tmp_path, capsys):
     assert deposit(zenodo, bundle) == 0
     (draft,) = zenodo.depositions.values()

@@ -412,7 +412,8 @@ def test_a_damaged_trace_is_refused_or_counted(name, data):
     saved = values(name)
     saved = saved if name in (*LOGS, "plain.jsonl") else saved[0]
     for _ in range(3):
-        holder, key = data.draw(st.sampled_from(list(places(saved))))
+        every = list(places(saved))  # Hypothesis is slow to sample from values as large as these.
+        holder, key = every[data.draw(st.integers(0, len(every) - 1))]
         holder[key] = data.draw(JUNK)
     try:
         Recogniser().read(saved)
