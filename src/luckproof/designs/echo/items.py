@@ -3,10 +3,10 @@
 import json
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from luckproof.errors import InputError, Place, Problem
+from luckproof.errors import InputError, Place
 from luckproof.protocol.calls import Column, Json, Message
 from luckproof.protocol.validation import MAX_MESSAGES, did_you_mean
 
@@ -72,10 +72,11 @@ def read_items(text: str, path: str) -> list[Item]:
         try:
             item = _item(_json_object(line.strip()))
             if first_lines.setdefault(item.id, number) != number:
-                raise ValueError(f"the id {item.id!r:.60} is also on line {first_lines[item.id]}.")
+                cause = f"the id {item.id!r:.60} is also on line {first_lines[item.id]}."
+                raise InputError(cause, way_out="Give each item its own.")
             items.append(item)
-        except ValueError as error:
-            problems.append(Problem(str(error), Place(path, number)))
+        except InputError as error:
+            problems += [replace(problem, place=Place(path, number)) for problem in error.problems]
             if len(problems) == MAX_MESSAGES:
                 break
     if problems:
@@ -88,29 +89,33 @@ def _json_object(line: str) -> Json:
         found: Json = {}
         for key, value in pairs:
             if key in found:
-                raise ValueError(f"the key {key!r:.60} is there twice. Keep one.")
+                raise InputError(f"the key {key!r:.60} is there twice.", way_out="Keep one.")
             found[key] = value
         return found
 
     try:
         data = json.loads(line, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON ({error.msg}, at column {error.colno}). {_ONE_ON_A_LINE}") from None
+        raise InputError(
+            f"not JSON ({error.msg}, at column {error.colno}).", way_out=_ONE_ON_A_LINE
+        ) from None
+    except ValueError:
+        raise InputError("it holds a number with too many digits.", way_out="Put it in quotes.") from None
     except RecursionError:
-        raise ValueError("nested too deeply to be an item.") from None
+        raise InputError("nested too deeply to be an item.") from None
     if not isinstance(data, dict):
-        raise ValueError(f"not an object. {_ONE_ON_A_LINE}")
+        raise InputError("not an object.", way_out=_ONE_ON_A_LINE)
     return data
 
 
 def _item(data: Json) -> Item:
     for key in data:
         if key not in _FIELDS:
-            raise ValueError(f"unknown key {key!r:.60}. {did_you_mean(key, _FIELDS)}")
+            raise InputError(f"unknown key {key!r:.60}.", way_out=did_you_mean(key, _FIELDS))
     given = {key: value for key, value in data.items() if value is not None and value != ""}
     for key in _REQUIRED:
         if key not in given:
-            raise ValueError(f"`{key}` is missing or empty. Add it.")
+            raise InputError(f"`{key}` is missing or empty.", way_out="Add it.")
     texts = {key: _text(given[key], key) for key in ("error", *_OPTIONAL_TEXTS) if key in given}
     # Chat templates differ on whether they trim a turn, so an action has no space around it.
     if "correct_action" in texts:
@@ -127,17 +132,19 @@ def _item(data: Json) -> Item:
     actions = [item.failed_action, *filter(None, [item.correct_action])]
     actions += [wrong.action for wrong in item.distractors]
     if len(set(actions)) < len(actions):
-        raise ValueError("`failed_action`, `correct_action` and the `distractors` must all differ.")
+        raise InputError("`failed_action`, `correct_action` and the `distractors` must all differ.")
     return item
 
 
 def _text(value: Any, key: str) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"`{key}` must be text, and not blank.")
+        raise InputError(f"`{key}` must be text, and not blank.")
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise ValueError(f"`{key}` holds half of a character pair, which is no text. Remove it.") from None
+        raise InputError(
+            f"`{key}` holds half of a character pair, which is no text.", way_out="Remove it."
+        ) from None
     return value
 
 
@@ -147,24 +154,24 @@ def _name(value: Any, key: str) -> str:
 
 def _messages(value: Any) -> tuple[Message, ...]:
     if not isinstance(value, list) or not value:
-        raise ValueError('`messages` must be a list such as [{"role": "user", "content": "..."}].')
+        raise InputError('`messages` must be a list such as [{"role": "user", "content": "..."}].')
     for position, message in enumerate(value):
         where = f"messages[{position}]"
         if not isinstance(message, dict) or message.keys() != {"role", "content"}:
-            raise ValueError(f"`{where}` must have `role` and `content`, and nothing else.")
+            raise InputError(f"`{where}` must have `role` and `content`, and nothing else.")
         if message["role"] not in _ROLES:
-            raise ValueError(
-                f"`{where}.role` must be system, user or assistant. Give a tool's result as user."
+            raise InputError(
+                f"`{where}.role` must be system, user or assistant.", way_out="Give a tool's result as user."
             )
         _text(message["content"], f"{where}.content")
     if value[-1]["role"] != "user":
-        raise ValueError("`messages` must end with a user turn: the action is the next one.")
+        raise InputError("`messages` must end with a user turn: the action is the next one.")
     return tuple({"role": message["role"], "content": message["content"]} for message in value)
 
 
 def _distractors(value: Any) -> tuple[Distractor, ...]:
     if not isinstance(value, list) or len(value) > MAX_DISTRACTORS:
-        raise ValueError(f"`distractors` must be a list of at most {MAX_DISTRACTORS} wrong actions.")
+        raise InputError(f"`distractors` must be a list of at most {MAX_DISTRACTORS} wrong actions.")
     found = []
     for position, entry in enumerate(value):
         where = f"distractors[{position}]"
@@ -174,7 +181,7 @@ def _distractors(value: Any) -> tuple[Distractor, ...]:
             action, error = (_text(entry[key], f"{where}.{key}") for key in ("action", "error"))
             found.append(Distractor(action.strip(), error))
         else:
-            raise ValueError(f"`{where}` must be text, or have `action` and `error` and nothing else.")
+            raise InputError(f"`{where}` must be text, or have `action` and `error` and nothing else.")
     return tuple(found)
 
 
