@@ -28,14 +28,16 @@ _ENGLISH = word_set(
     add subtract multiply divide equals sum find take make get give go goes keep start starts ends remains
     shows says measured surveyed rounded nearest official officially height length range average
     people years days hours clear clearly easy hard cheap cheaper safe safer costly
-    slow slower faster reliable risky worked failed otherwise instead unlike versus compared"""
+    slow slower faster reliable risky worked failed otherwise instead unlike versus compared
+    happy glad enjoy"""
 )
 _OTHERS = word_set(
     """el la los las es son de del que y una un por para con pero como más muy unos su se lo em é são uma
     não com mais da dos das aproximadamente le les est sont et du des une pas pour avec mais environ il di
     che è non della sono der die ist sind und nicht ein eine mit etwa von zu auf den ich beträgt het een
     zijn niet van en dit goed fout nee moet ongeveer dat ik och är att det er og ikke jest się nie około
-    je na bir ve yaklaşık değil yang dan adalah ini itu tidak sekitar là và của không khoảng"""
+    je na bir ve yaklaşık değil yang dan adalah ini itu tidak sekitar là và của không khoảng
+    rund ungefähr unas"""
 )
 _A_CLAUSE = 4
 """So many words of English nearly always hold a common one."""
@@ -124,10 +126,20 @@ _NUMBER_IN_WORDS = (
 )
 CORRECTS_IN_WORDS = re.compile(
     rf"(?:(?:^|[.!?] ){HESITATES.pattern}[^.!?]*?\b|\b(?:make that|i mean|it should be) (?:about |a |one )?)"
-    + _NUMBER_IN_WORDS,
+    + _NUMBER_IN_WORDS
+    + r"|\bi mis(?:calculated|counted|read|remembered|spoke)|\b(?:that|this)(?:'s| is| was) "
+    r"(?:far |much )?too (?:high|low)\b"
+    r"|(?:^|please )(?:ignore|disregard) (?:that|this|my|the (?:\w+ )?(?:above|previous))",
     re.IGNORECASE,
 )
-"""As in `Sorry, eight thousand`."""
+"""As in `Sorry, eight thousand`, or `That is too low`."""
+COURTESY = re.compile(
+    r"\W*(?:ich hoffe,? (?:das|dies) hilft(?: dir| ihnen)?(?: weiter)?|espero (?:que (?:esto )?(?:te|le) "
+    r"(?:sirva|ayude|sea útil)|haberte ayudado)|j'espère que (?:cela|ça) (?:vous |t')?aide(?:ra)?"
+    r"|n'hésitez pas si vous avez d'autres questions|希望(?:这|這)?能?(?:对|對)[你您]有所?(?:帮|幫)助)\W*",
+    re.IGNORECASE,
+)
+"""Whole sentences that correct nothing. No list of words could catch all those that do."""
 _CORRECTS = words(
     r"wait|actually|however|but|hmm+|oops|sorry|apolog\w+|instead|again|mistake|error|wrong|incorrect"
     r"|final\w*|correct\w*|revis\w+|updat\w+|re-?(?:check|consider|calculat|comput|evaluat|think|do)\w*"

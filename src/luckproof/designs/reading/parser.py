@@ -39,7 +39,7 @@ _YES_OR_NO = Options([("yes", True), ("no", False), ("true", True), ("false", Fa
 def read(reply: Reply, wanted: Wanted, knows_prompt: bool = True) -> Reading:
     """Short replies recur, so a reading is kept unless the prompt had a say in it."""
     prompt = prompt_of(wanted.prompt, wanted.label, wanted.units) if knows_prompt else None
-    if prompt and wanted.type == "number" and prompt.units.are_left_open:
+    if prompt and wanted.type == "number" and prompt.units.are_left_open(wanted.most):
         return Reading(None, "unit_left_open")
     material = wanted.material if wanted.source == "json" else ()
     is_short = not reply.tool_calls and len(reply.text) + sum(map(len, material)) <= _SHORT

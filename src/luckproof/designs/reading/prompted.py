@@ -7,6 +7,7 @@ from typing import Any
 
 from luckproof.designs.reading.cues import (
     CORRECTS_IN_WORDS,
+    COURTESY,
     HESITATES,
     SECOND_THOUGHTS_ELSEWHERE,
     UNSPACED,
@@ -59,7 +60,8 @@ class Prompt:
             if any(other != value for other in values):
                 return "taken_back"
             # We know no foreign number words, so only the number itself, said again, shows that it stands.
-            goes_on = not values and (goes_on or (is_a_number and self._is_foreign(sentence)))
+            may_correct = is_a_number and self._is_foreign(sentence) and not COURTESY.fullmatch(sentence)
+            goes_on = not values and (goes_on or may_correct)
         if is_a_number and any(map(CORRECTS_IN_WORDS.search, lines)):
             return "taken_back"
         return "goes_on" if goes_on else None

@@ -4,10 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from importlib.resources import files
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from luckproof.designs.reading.cues import UNSPACED, is_common, word_set
+from luckproof.designs.reading.cues import (
+    UNSPACED,
+    is_common,
+    lean_to_english,
+    may_use_a_decimal_comma,
+    word_set,
+)
 from luckproof.designs.reading.plain import plain
 
 _TOKEN = re.compile(
@@ -21,10 +27,22 @@ _SAYS_NOTHING = word_set(
     long wide deep old away exactly approximately approx roughly st nd rd th"""
 )
 _ON_A_SCALE = ("point", "pt", "star")
-_DENIES = ("not", "never", "than", "instead", "avoid", "don't")
+_DENIES = ("not", "never", "than", "instead", "avoid", "don't", "nicht", "pas")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n")
 _SCALE = "scale"
-_OR = re.compile(r"\b(?:or|ou?|oder|oppure|eller|или|veya|atau)\b(?: (?:in|en|em)\b)?|或者?|还是|または")
+_OR = r"(?:\b(?:or|ou?|oder|oppure|eller|или|veya|atau)\b(?: (?:in|en|em)\b)?|或 ?者?|还 ?是|ま ?た ?は)"
+_IMPERIAL = ("inch", "foot", "yard", "mile", "ounce", "pound", "gallon", "fahrenheit")
+_BEFORE_A_UNIT = ("in", "en", "em", "use", "either", "用", "(", "<", "[")
+_ASKS = re.compile(
+    r"\?|回答|请|\b(?:your|may|can|must) answer\b"
+    r"|^\W*(?:please |now |always |then )?(?:answer|reply|give|use|estimate|express|state|report|say"
+    r"|write|antworte|gib|responde|indica|réponds|répondez|donnez?)\b",
+    re.IGNORECASE,
+)
+_FROM_TO = re.compile(r"\b[01](?: \([^()]*\))? ?(?:to|and|bis|a|à|到|至|[-–]) ?(\d{1,3})\b")
+_RATING = re.compile(r"(?:score|rating|grade|confidence)$")
+_A_CHANCE = re.compile(r"\b(?:probability|chance|how likely)\b", re.IGNORECASE)
+_AGE = re.compile(r"\b(?:how old|age)\b", re.IGNORECASE)
 _BESIDE = 40
 _LONGEST_SCALE = 100
 """A range that ends by here may be a rating's, which the `7 minutes` of a judged text do not bear on."""
@@ -62,6 +80,8 @@ class _Term(NamedTuple):
 def _tokens(text: str) -> list[str]:
     text = re.sub(r"\^([23])", lambda power: "²³"[int(power[1]) - 2], text.lower().replace("µ", "μ"))
     text = text.replace("℃", "°c").replace("℉", "°f").replace("º", "°")
+    if "pies" in text and lean_to_english(text) < 0:  # Spanish for feet, and also an English word.
+        text = re.sub(r"\bpies\b", "ft", text)
     return _TOKEN.findall(re.sub(r"([$€£¥₹₩₽]) ?(\d[\d.,]*\d|\d)", r"\2 \1", text).replace("-", " "))
 
 
@@ -114,6 +134,25 @@ def _named(text: str) -> list[_Term]:
     ]
 
 
+def _offers_a_choice(text: str) -> bool:
+    """`metres/feet` is one, and `mg/kg` is not."""
+    for first, second in pairwise(term for term in _terms(text) if term.unit.measures not in ("", _SCALE)):
+        is_mixed = (first.unit.name in _IMPERIAL) != (second.unit.name in _IMPERIAL)
+        is_joined = re.search(_OR + ("$|/$" if is_mixed else "$"), " ".join(second.before))
+        are_rivals = first.unit != second.unit and first.unit.measures == second.unit.measures
+        if is_joined and are_rivals and first.may_ask:
+            return True
+    return False
+
+
+def _says_what_to_give(sentence: str) -> bool:
+    return bool(_A_CHANCE.search(sentence)) or any(
+        _follows_how_many(term)
+        or (term.unit.measures and term.may_ask and "".join(term.before[-1:]) in _BEFORE_A_UNIT)
+        for term in _named(sentence)
+    )
+
+
 def is_a_unit(text: str) -> bool:
     """Whether the text is a unit and no more, as in the aside `(in km)`."""
     terms = [term for term in _terms(text) if term.written not in _SAYS_NOTHING]
@@ -136,20 +175,17 @@ class AskedUnits:
     def has_read_prompt(self) -> bool:
         return "_sentences" in vars(self)
 
-    @cached_property
-    def are_left_open(self) -> bool:
-        """Whether the question offers a choice, as `in metres or feet` does, so that no number is clear.
-
-        This is asked of every prompt, so it reads the whole only where `or` stands between two units.
-        """
-        end = self._prompt[-_LONGEST_LINE:]
-        for word in _OR.finditer(end):
-            before = list(_terms(end[: word.start()][-_BESIDE:]))[-1:]
-            after = list(_terms(end[word.end() :][:_BESIDE]))[:1]
-            offered = {term.unit for term in before + after if term.unit.measures and term.may_ask}
-            if len(offered) == 2 and not self._declared and offered <= self._asked_for(min(offered).measures):
-                return offered <= (self._in_format or {term.unit for term in self._from_question})
-        return False
+    def are_left_open(self, most: float) -> bool:
+        """Whether the answer is given a choice, as by `in metres or feet`, so that no number is clear."""
+        if self._declared or not self._mentions_a_choice:
+            return False
+        if self._in_format:
+            return any(map(_offers_a_choice, self._formats))
+        # A rating has no unit, whatever the text that is rated says.
+        ends = map(float, _FROM_TO.findall(self._prompt))
+        if most in ends or _RATING.search(self._label):
+            return False
+        return _offers_a_choice(self._instruction)
 
     def allow(self, written: str, most: float) -> bool:
         """Whether these words may follow the number. `most` is the end of the answer's range."""
@@ -183,9 +219,12 @@ class AskedUnits:
 
         A calculation's result is left out: a model that fails to convert it has given a wrong answer.
         """
-        stated = {term.unit for term in _named(remark)} if remark and not re.search(r"\d", remark) else set()
+        stated = {term.unit for term in _named("" if re.search(r"\d", remark) else remark) if term.may_ask}
         calculated: set[Unit] = set()
-        lines = (line for line in reply.split("\n") if digits in line and not line.endswith(digits))
+        # `4,130 miles` and `4130` are one number.
+        marks = ". '\u00a0\u202f" if may_use_a_decimal_comma(reply) else ", '\u00a0\u202f"
+        digits, reply = (re.sub(rf"(?<=\d)[{marks}](?=\d{{3}}(?!\d))", "", text) for text in (digits, reply))
+        lines = (line for line in reply.split("\n") if digits in line.removesuffix(digits))
         for line in islice(lines, _MOST_LINES):
             units = {
                 term.unit for term in _terms(plain(line[:_LONGEST_LINE])) if term.before[-1:] == [digits]
@@ -221,13 +260,35 @@ class AskedUnits:
         places: list[Iterable[_Term]] = [
             self._by_label,
             filter(_follows_how_many, self._from_question),
+            _named(self._instruction) if self._is_told_last else (),
             self._from_question,
             self._all,
         ]
         for place in places:
             if units := {term.unit for term in place if term.unit.measures == measures and term.may_ask}:
                 return units
-        return {term.unit for term in self._all if term.unit.measures == measures and term.is_a_quantity}
+        stated = {term.unit for term in self._all if term.unit.measures == measures and term.is_a_quantity}
+        return stated or (
+            {Unit("time", "year")} if measures == "time" and _AGE.search(self._prompt) else set()
+        )
+
+    @cached_property
+    def _mentions_a_choice(self) -> bool:
+        """This is asked of every prompt, so it reads only what is beside an `or` or a slash."""
+        starts = (word.start() for word in re.finditer(f"{_OR}|/", self._prompt))
+        return any(_offers_a_choice(self._prompt[max(at - _BESIDE, 0) : at + _BESIDE]) for at in starts)
+
+    @cached_property
+    def _instruction(self) -> str:
+        """The last sentence that says which unit to give. A question or an order outranks a statement."""
+        saying = [s for s in self._sentences if _says_what_to_give(s) or _offers_a_choice(s)]
+        return max(reversed(saying), key=lambda sentence: bool(_ASKS.search(sentence)), default="")
+
+    @cached_property
+    def _is_told_last(self) -> bool:
+        """Whether an order with a unit ends the asking, with no question after it."""
+        after = self._sentences[self._sentences.index(self._instruction) :] if self._instruction else []
+        return bool(_ASKS.search(self._instruction)) and not any("?" in sentence for sentence in after)
 
     @cached_property
     def _money(self) -> set[Unit]:
@@ -251,11 +312,14 @@ class AskedUnits:
         return [term for sentence in self._sentences for term in _named(sentence)]
 
     @cached_property
-    def _by_label(self) -> list[_Term]:
+    def _formats(self) -> list[str]:
         """What follows the label where the prompt shows the line, as in `HEIGHT: <metres>`."""
         shown = (sentence.lower().partition(f"{self._label}:")[2] for sentence in self._sentences)
-        terms = (term for text in shown for term in _named(re.split(r"[>\]]", text)[0]))
-        return [term for term in terms if term.may_ask]
+        return [re.split(r"[>\]]", text)[0] for text in shown]
+
+    @cached_property
+    def _by_label(self) -> list[_Term]:
+        return [term for text in self._formats for term in _named(text) if term.may_ask]
 
     @cached_property
     def _in_format(self) -> set[Unit]:

@@ -64,6 +64,9 @@ _UNIT = re.compile(
 _UNIT_IN_ANY_SCRIPT = re.compile(
     rf" ?[{UNSPACED}℃℉]{{1,12}}|(?: [A-Za-zÀ-ÿ]*[\u0100-\u1fff][A-Za-zÀ-\u1fff]*{_POWER}){{1,2}}"
 )
+_ROUGHLY = re.compile(
+    r"(?:ca\.|circa|etwa|rund|ungefähr|environ|aproximadamente|un[oa]s|大?[约約]) ?", re.IGNORECASE
+)
 _READS_TWO_WAYS_ABROAD = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _CHANGES_IT = re.compile(
     rf"(?:in |times |x )?(?:{_ARITHMETIC})(?:\W*$| of\b| \d)|[a-z](?: ?[-+*/^=]|$)|[-\\√π^×*/+]"
@@ -107,9 +110,12 @@ class Number:
 
     def _parts(self, text: str) -> tuple[re.Match[str], str, str] | None:
         """The number, its unit and the rest."""
-        if not (found := _NUMBER.match(text)):
+        roughly = self.prompt and _ROUGHLY.match(text)
+        if not (found := _NUMBER.match(text, roughly.end() if roughly else 0)):
             return None
         rest = text[found.end() :]
+        if self.prompt:
+            rest = rest.replace(" above sea level", "", 1)
         if out_of := _OUT_OF.match(rest):
             if float(out_of[2]) == self.most:
                 rest = rest[out_of.end() :]
