@@ -327,11 +327,11 @@ def test_what_an_error_says(value, error, echoed, temporary):
 
 
 def test_whatever_could_bend_the_figures_is_noted(repeats):
-    start = conversation([[f(ERROR)]])
+    start = conversation([[f(FINE)]])
     odd = [{"type": "web_search_call"}, {"role": "tool", "tool_call_id": "?", "content": ERROR}]
     lines = [start, legacy(("{", ERROR)), conversation([[f(ERROR)], [f(None)]]), odd]
     notes = {note["name"]: (note["count"], note["first_line"]) for note in repeats(lines)["notes"]}
-    expected = {"not_json": 2, "overlapping": 3, "unanswered": 3, "unread": 4, "unmatched": 4}
+    expected = {"not_json": 2, "unanswered": 3, "unread": 4, "unmatched": 4}
     assert notes == {name: (1, line) for name, line in expected.items()}
 
 

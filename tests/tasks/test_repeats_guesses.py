@@ -72,3 +72,20 @@ def test_a_failure_is_seen_inside_the_output_that_gemini_cli_has_masked(repeats,
 @pytest.mark.skipif(not REAL.exists(), reason="needs ../shared/data")
 def test_all_failures_of_a_real_session_are_seen(repeats):
     assert repeats(REAL.read_bytes())["total"]["failed"] == 16
+
+
+def test_failures_whose_arguments_were_not_saved_pass_no_threshold(repeats):
+    attributes = {"gen_ai.tool.name": "f", "error.type": "ValueError"}
+    spans = [
+        {
+            "trace_id": "t",
+            "span_id": f"s{n}",
+            "start_time": 2 * n,
+            "end_time": 2 * n + 1,
+            "attributes": attributes,
+        }
+        for n in range(3)
+    ]
+    out, _ = repeats(spans, "--max-loops=0", "--max-blind=1", expect=1, as_json=False)
+    assert out.count("UNDECIDED") == 2 and "Record the arguments" in out
+    repeats(spans[:1], "--max-loops=0", "--max-blind=0")

@@ -19,13 +19,15 @@ reading:
   share one result count as one, and parallel calls do not repeat each other. A session that was
   rewound is read with its abandoned branches. The calls that a fork copies count once; in Codex
   that needs OpenAI's random call ids.
+  Whole conversations that share a call's random id are joined, in any order and across files.
+  With --overlap same, so are those that share a call and every turn before it.
 
 keys of --json:
   total, tools    calls, results, judged_by_text, failed, failed_by_text, declined, echoes,
                   calls_after_failure, repeats, exact_repeats, loops; and these, which sum to
                   repeats: repeats_blind, repeats_after_temporary, repeats_after_change,
                   repeats_succeeded, repeats_unanswered (with the declined ones); and
-                  possible_blind and possible_loops, which the guess may have missed
+                  possible_blind and possible_loops, which a guess or unsaved arguments may hide
   conversations   all, with_failure, with_repeat, with_loop
   files           path, formats, conversations, total, bad_lines, skipped
   worst           up to five: file, line, conversation, call, action, error, failed_again, blind
@@ -41,9 +43,9 @@ limits:
   A line, a file of JSON that spans lines, or a sample of an .eval archive holds up to 64 million
   characters and 100 levels of nesting. In an archive or an events/ folder, a "line" is the
   sample's or event's number.
-  JSON Lines are read in a stream; only with --items or spans is a conversation held whole. So a
+  JSON Lines are read in a stream; up to 32 million characters are held back to be joined. So a
   call has no result once 2,000 more are made, at most 500 conversations may be mixed at a time,
-  and copies are looked for among the last 10,000 lines or conversations.
+  and copies are looked for among the last 10,000 events, or 100,000 calls with random ids.
   An echo is looked for in an error's first and last 5,000 characters.
   An item's turn is cut to 2,000 characters, and a longer call makes no item. Its context keeps
   the system turn, the task and the newest exchanges, up to 8,000 characters. It has no right
@@ -74,6 +76,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a tool that changes nothing, like `think`, and so ends no loop; give it once for each",
     )
     add(
+        "--overlap",
+        choices=("same", "separate"),
+        help="where one conversation begins with another and no id tells: whether they hold the same calls, "
+        "as in a log of requests, or are separate runs",
+    )
+    add(
         "--max-blind",
         metavar="N",
         help="exit 1 on more blind repeats than N, or than N%% of the calls made after a failure",
@@ -98,7 +106,7 @@ def run(arguments: argparse.Namespace) -> int:
         limits = {"--max-blind": arguments.max_blind, "--max-loops": arguments.max_loops}
         thresholds = [Threshold.read(option, text) for option, text in limits.items() if text is not None]
         rules = Rules(_pattern(arguments.error_pattern), tuple(arguments.inert_tool))
-        result = count_repeats(arguments.traces, rules, arguments.items)
+        result = count_repeats(arguments.traces, rules, arguments.items, arguments.overlap)
     except InputError as error:
         if arguments.json:
             print(json.dumps({"error": str(error)}))

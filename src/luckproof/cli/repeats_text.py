@@ -124,6 +124,8 @@ def _thresholds(result: Json) -> Iterator[str]:
         if not (one["passed"] or one["exceeded"]):
             yield f"  There may be {one['possible']:,}: identical results may be failures."
             yield "  Say what marks a failure with --error-pattern, or save a flag with each result."
+            if any(note["name"] == "no_arguments" for note in result["notes"]):
+                yield "  Calls whose arguments were not saved may be repeats, too. Record the arguments."
 
 
 def _items(result: Json) -> Iterator[str]:

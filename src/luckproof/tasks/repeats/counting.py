@@ -3,14 +3,16 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.tasks.repeats.formats import NAMES, interchange
 from luckproof.tasks.repeats.formats.adapter import UnknownFormatError
+from luckproof.tasks.repeats.overlaps import Overlap, Overlaps
 from luckproof.tasks.repeats.pairing import Rules, names_tool
 from luckproof.tasks.repeats.probes import ItemFile
 from luckproof.tasks.repeats.recognising import Piece, Recogniser
@@ -85,11 +87,15 @@ def _refuse(error: OSError) -> None:
     raise InputError(f"cannot be read ({error.strerror}).", str(error.filename))
 
 
-def count_repeats(paths: Sequence[Path], rules: Rules, items_path: Path | None) -> Json:
+def count_repeats(
+    paths: Sequence[Path], rules: Rules, items_path: Path | None, overlap: Overlap | None = None
+) -> Json:
     """What `--json` prints. The figures leave out any `bad_lines`, and then no item is written."""
     items = ItemFile(items_path) if items_path else None
-    count = _Count(rules, items)
-    files = [count.read(source) for source in find_sources(paths)]
+    count = _Count(rules, items, overlap)
+    for source in find_sources(paths):
+        count.read(source)
+    files = count.finish()
     result = count.summary.as_json()
     result |= {
         "files": files,
@@ -165,17 +171,24 @@ def bad_lines_error(bad: Json, last_line: str) -> InputError:
     return InputError("\n".join([*lines, last_line] if last_line else lines))
 
 
+class _File(NamedTuple):
+    formats: list[str]
+    is_unknown: bool
+    bad: _BadLines
+
+
 class _Count:
     """Reads file after file, and hands each piece to its conversation."""
 
-    def __init__(self, rules: Rules, items: ItemFile | None) -> None:
+    def __init__(self, rules: Rules, items: ItemFile | None, overlap: Overlap | None) -> None:
         self.summary, self.bad = Summary(), _BadLines()
         self._rules, self._items = rules, items
         self._number = 0
         self._open: dict[str | None, Conversation] = {}
+        self._overlaps = Overlaps(overlap)
+        self._files: dict[str, _File] = {}
 
-    def read(self, source: Source) -> Json:
-        """Adds a file to the sums, and gives its own."""
+    def read(self, source: Source) -> None:
         file, recogniser = str(source.path), Recogniser()
         formats: dict[str, None] = {}
         # A log may open with lines that only later ones show to be its own, so both lists are kept.
@@ -201,31 +214,48 @@ class _Count:
         bad = damaged if recogniser.is_log or is_unknown else unread
         if is_unknown and source.is_named:
             bad.add(file, WHOLE_FILE, _UNKNOWN_FILE)
-        counts = self.summary.files[file]
-        if cause := _results_lost(counts):
-            bad.add(file, WHOLE_FILE, cause)
-        self.bad.extend(bad)
-        return {
-            "path": file,
-            "formats": list(formats),
-            "skipped": is_unknown,
-            "bad_lines": bad.count,
-            "conversations": counts["conversations"],
-            "total": {name: counts[name] for name in COUNTS},
-        }
+        self._files[file] = _File(list(formats), is_unknown, bad)
+
+    def finish(self) -> list[Json]:
+        """Each file's own sums. They wait until now, since a conversation may go on in a later file."""
+        self._count_whole(self._overlaps.rest())
+        files = []
+        for file, (formats, is_unknown, bad) in self._files.items():
+            counts = self.summary.files[file]
+            if cause := _results_lost(counts):
+                bad.add(file, WHOLE_FILE, cause)
+            self.bad.extend(bad)
+            files.append(
+                {
+                    "path": file,
+                    "formats": formats,
+                    "skipped": is_unknown,
+                    "bad_lines": bad.count,
+                    "conversations": counts["conversations"],
+                    "total": {name: counts[name] for name in COUNTS},
+                }
+            )
+        return files
 
     def _add(self, piece: Piece, file: str, line: int) -> None:
-        conversation = self._open.pop(piece.thread, None)
-        if conversation is None:
-            self._number += 1
-            place = Place(file, line, self._number)
-            conversation = Conversation(place, self._rules, self.summary, self._items)
-        conversation.add(piece)
+        self._number += piece.thread not in self._open
+        place = Place(file, line, self._number)
         if piece.thread is None:
+            self._count_whole(self._overlaps.add(place, piece))
+            return
+        conversation = self._open.pop(piece.thread, None) or self._begin(place)
+        conversation.add(piece)
+        self._open[piece.thread] = conversation
+        self._close_all_but(MOST_OPEN)
+
+    def _count_whole(self, pieces: Iterable[tuple[Place, Piece]]) -> None:
+        for place, piece in pieces:
+            conversation = self._begin(place)
+            conversation.add(piece)
             conversation.close()
-        else:
-            self._open[piece.thread] = conversation
-            self._close_all_but(MOST_OPEN)
+
+    def _begin(self, place: Place) -> Conversation:
+        return Conversation(place, self._rules, self.summary, self._items)
 
     def _close_all_but(self, newest: int) -> None:
         while len(self._open) > newest:

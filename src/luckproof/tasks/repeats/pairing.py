@@ -189,11 +189,15 @@ class Pairing:
         self._seen.add(attempt)
 
     def _count_same_results(self, attempt: Attempt) -> None:
-        """A loop of failures that the guess misses looks like one success, repeated."""
-        if attempt.guessed_success is None:
+        """A loop of failures that the guess misses looks like one success, repeated.
+
+        Where the arguments were not saved, any failures of one tool may be a loop.
+        """
+        result = 0 if attempt.failed and not attempt.call.comparable else attempt.guessed_success
+        if result is None:
             self._sure_changes += self._rules.is_a_change(attempt)
-        elif attempt.call.comparable:
-            state = attempt.guessed_success, attempt.changes + self._sure_changes
+        else:
+            state = result, attempt.changes + self._sure_changes
             last = self._guessed.get(hash(attempt.signature))
             if last is None or last.state != state:
                 last = _Guess(state, attempt.turn, 1)

@@ -33,6 +33,8 @@ class Piece:
     thread: str | None = None
     """The conversation that it continues. `None` where it is a whole one."""
     identity: str = ""
+    copies: int = 0
+    """How often its calls were saved again, in lines that were joined into it."""
 
 
 def holds_conversations(data: Any) -> bool:

@@ -50,11 +50,10 @@ _NOTES = {
     "unanswered": "calls with no result, taken for neither failures nor successes",
     "unmatched": "results that match no earlier call, left out",
     "not_json": "calls whose arguments are not JSON, compared as text",
-    "no_arguments": "calls whose arguments were not saved, among which no repeat can be seen",
+    "no_arguments": "calls whose arguments were not saved, so that any may be a repeat",
     "unread": "calls in a form that is not read, such as a provider's built-in tools",
     "unknown_message": "messages of an unknown role or type, left out",
-    "copies": "calls that were saved twice, as in a resumed session, counted once",
-    "overlapping": "conversations that contain an earlier one, whose calls are so counted again",
+    "copies": "calls that were saved again, as in a resumed session or a log of requests, counted once",
 }
 
 
@@ -101,7 +100,7 @@ class Summary:
     def __init__(self) -> None:
         self.files: dict[str, Counter[str]] = defaultdict(Counter)
         self.tools: dict[str, Counter[str]] = defaultdict(Counter)
-        self.records, self.fingerprints = Recent(REMEMBERED), Recent(REMEMBERED)
+        self.records = Recent(REMEMBERED)
         self._conversations_with = Counter[str]()
         self._first_with: dict[str, Place] = {}
         self._worst: list[Json] = []
@@ -149,7 +148,6 @@ class Conversation:
         self._counts = Counter[str]()
         self._loops: set[int] = set()
         self._examples: dict[Signature, Json] = {}
-        self._fingerprint, self._overlaps = 0, False
         self._unanswered_turn: int | None = None
         # Only for probe items, which quote a failure's context.
         self._tools = ""
@@ -160,6 +158,7 @@ class Conversation:
         if self._is_copy(piece):
             self._counts["copies"] += sum(isinstance(event, Call) for event in piece.events)
             return
+        self._counts["copies"] += piece.copies
         self._tools = self._tools or piece.tools
         for event in piece.events:
             if isinstance(event, Call | Result) and event.time is not None:
@@ -172,11 +171,10 @@ class Conversation:
             self._take(event)
         for attempt in self._pairing.settled(at_end=True):
             self._count(attempt)
-        summary, counts = self._summary, self._counts
-        counts.update(conversations=1, unmatched=self._pairing.unmatched_results, overlapping=self._overlaps)
-        summary.add(self._place, counts, self._examples.values())
-        if counts["calls"]:
-            summary.fingerprints.add(self._fingerprint)
+        counts = self._counts
+        is_all_copies = counts["copies"] and not counts["calls"]
+        counts.update(conversations=0 if is_all_copies else 1, unmatched=self._pairing.unmatched_results)
+        self._summary.add(self._place, counts, self._examples.values())
         if self._items is not None:
             self._items.add(probes(self._place, self._spoken, self._tools, self._failures))
 
@@ -192,13 +190,8 @@ class Conversation:
     def _take(self, event: Event) -> None:
         if isinstance(event, Skipped):
             self._counts[event.note] += 1
-        elif isinstance(event, Spoken):
-            # A log of requests holds each conversation many times over, a little longer each time.
-            call_id = event.id if isinstance(event, Call) else ""
-            self._fingerprint = hash((self._fingerprint, call_id, event.text))
-            self._overlaps = self._overlaps or self._fingerprint in self._summary.fingerprints
-            if self._items is not None:
-                self._spoken.append(event)
+        elif isinstance(event, Spoken) and self._items is not None:
+            self._spoken.append(event)
         self._pairing.add(event)
         for attempt in self._pairing.settled():
             self._count(attempt)
@@ -208,6 +201,9 @@ class Conversation:
         if attempt.failures_in_a_row >= LOOP_FAILURES and attempt.first_of_row not in self._loops:
             self._loops.add(attempt.first_of_row)
             names.append("loops")
+        if attempt.call.is_copy:
+            self._counts["copies"] += 1
+            return
         self._counts.update(names)
         self._summary.tools[attempt.call.tool].update(names)
         if not attempt.answered and attempt.turn != self._unanswered_turn:
@@ -216,7 +212,7 @@ class Conversation:
             self._unanswered_turn = attempt.turn
         if attempt.failed and attempt.repeats:
             self._add_example(attempt, attempt.repeats)
-        if attempt.failed and self._items is not None:
+        if attempt.failed and not attempt.repeats and self._items is not None:
             self._failures.append(attempt)
 
     def _add_example(self, attempt: Attempt, first: Attempt) -> None:
@@ -250,7 +246,7 @@ def _facts(attempt: Attempt) -> dict[str, bool]:
         f"repeats_{attempt.kind}": attempt.kind is not None,
         "possible_blind": attempt.same_in_a_row > 1,
         "possible_loops": attempt.same_in_a_row == LOOP_FAILURES,
-        "same_result": attempt.same_in_a_row > 1,
+        "same_result": attempt.same_in_a_row > 1 and attempt.call.comparable,
         "not_json": not attempt.call.arguments.is_json,
         "no_arguments": not attempt.call.comparable,
     }

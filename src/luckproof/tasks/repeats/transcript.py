@@ -96,6 +96,8 @@ class Call:
     """False where the arguments were not saved, since all such calls would pass for repeats."""
     time: float | None = None
     """Only where the file's order is not the order of events."""
+    is_copy: bool = False
+    """It was counted in another conversation, from which this one branches."""
 
     @property
     def text(self) -> str:

@@ -3,6 +3,16 @@
 from luckproof.tasks.repeats.formats import benchmarks, chat, coding_agents, gemini, interchange, tracing
 from luckproof.tasks.repeats.formats.adapter import Document, Log
 
+_BENCHMARKS: tuple[Document | Log, ...] = (
+    benchmarks.SWE_AGENT,
+    benchmarks.MINI_SWE_AGENT,
+    benchmarks.OPENHANDS,
+    benchmarks.TAU_BENCH,
+    benchmarks.TAU2,
+    benchmarks.INSPECT,
+    interchange.ATIF_1,
+    interchange.ATIF_2,
+)
 FORMATS: tuple[Document | Log, ...] = (
     coding_agents.CLAUDE_CODE,
     coding_agents.CODEX,
@@ -14,14 +24,7 @@ FORMATS: tuple[Document | Log, ...] = (
     coding_agents.CLINE_SESSION,
     coding_agents.CLINE_TASK,
     coding_agents.PI,
-    benchmarks.SWE_AGENT,
-    benchmarks.MINI_SWE_AGENT,
-    benchmarks.OPENHANDS,
-    benchmarks.TAU_BENCH,
-    benchmarks.TAU2,
-    benchmarks.INSPECT,
-    interchange.ATIF_1,
-    interchange.ATIF_2,
+    *_BENCHMARKS,
     gemini.ADK,
     interchange.PYDANTIC_AI,
     tracing.OPENTELEMETRY,
@@ -31,3 +34,5 @@ FORMATS: tuple[Document | Log, ...] = (
 )
 """The first that recognises a value reads it. What none recognises is tried as `chat`."""
 NAMES = (*dict.fromkeys(format_.name for format_ in FORMATS), chat.NAME)
+RUNS = {format_.name for format_ in (*_BENCHMARKS, interchange.PLAIN)}
+"""Those that save each run once, so that two which are alike are still two."""
