@@ -51,6 +51,7 @@ def test_a_pilot_may_be_unpinned_and_a_registration_may_not(study, provider, mon
     with pytest.raises(InputError, match=r"endpoints\[0\]\.params: .* Add `provider: \{only: \[NAME\]\}`"):
         study.freeze()
     assert not (study.records / "registration").exists()
+    assert "no pinned provider" in study.luckproof("check", expect=2)
 
 
 def test_a_frozen_run_keeps_its_fault_and_gains_no_new_one(study, provider, monkeypatch):

@@ -8,20 +8,20 @@ from pathlib import Path
 from luckproof.cli import Command, chosen_protocol
 from luckproof.endpoints.batch.offers import check_choice
 from luckproof.pipeline.checks import cost_notes
-from luckproof.pipeline.checks.panel import check_access, check_params, misnamed_endpoints
+from luckproof.pipeline.checks.panel import check_access, check_params, misnamed_endpoints, require_faultless
 from luckproof.pipeline.checks.planned_cells import require_playable
 from luckproof.pipeline.checks.warnings import protocol_notes
 from luckproof.pipeline.describing.progress_screen import print_table
 from luckproof.pipeline.experiment import CONFIRMATORY, Experiment, working_experiment
 from luckproof.pipeline.forecast import Forecast, dollars, forecast, total
-from luckproof.pipeline.freeze import refuse_if_changed
+from luckproof.pipeline.freeze import changed_since_freezing, refuse_if_changed
 from luckproof.pipeline.runs.other_runs import runs_known, study_of
 from luckproof.pipeline.runs.run import open_run, run_folder
 from luckproof.pipeline.runs.status import duration, still_calling
 from luckproof.pipeline.spending import budget_notes
 from luckproof.protocol.protocols import refuse_retired
 from luckproof.protocol.settings import Settings, load_settings
-from luckproof.records.registration.manifest import changed_files, is_frozen
+from luckproof.records.registration.manifest import is_frozen
 from luckproof.report.numbers import counted
 from luckproof.report.other_runs import foreknowledge
 from luckproof.tasks.planning.stakes import stake_notes
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     experiment = working_experiment(root, settings.protocol)
     folder = run_folder(root, experiment, CONFIRMATORY)
     frozen = open_run(folder) if is_frozen(folder) else None
-    if frozen and not changed_files(frozen.manifests[-1], root):  # It goes on under its own methods.
+    if frozen and not changed_since_freezing(root, frozen):  # It goes on under its own methods.
         methods = frozen.manifests[-1].fields["methods"]
         experiment = working_experiment(root, settings.protocol, methods=methods)
 
@@ -45,6 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not frozen:
         refuse_retired(experiment.protocol.document)
         require_playable(experiment)
+        require_faultless(experiment)
     check_choice(experiment.protocol.endpoints, settings)
 
     _print_forecast(root, folder, experiment, settings, arguments.live)
