@@ -9,6 +9,7 @@ from scipy import optimize, special, stats
 
 from luckproof.analysis.models import between_endpoints, equal_contrasts, firth
 from luckproof.analysis.notes import Reason, reasons_of
+from luckproof.analysis.plan.plan_text import definition
 from luckproof.analysis.plan.terms import term_name
 from luckproof.analysis.sets import MatchedSets
 from luckproof.errors import InputError
@@ -197,10 +198,10 @@ def test_a_mean_over_rounds_reads_as_a_sentence():
     contrasts = Declared(
         plan_text(HIGH_LESS_LOW, "name: s, slope: round, plus: {anchor: low}"), crossed=crossed
     ).plan.contrasts
-    assert contrasts["c"].definition == (
+    assert definition(contrasts["c"]) == (
         "the mean of “y” where anchor is high, minus that where anchor is low, taken over round 1 to 10"
     )
-    assert contrasts["s"].definition == (
+    assert definition(contrasts["s"]) == (
         "the least-squares change in the mean of “y” for one unit of round where anchor is low, "
         "taken over round 1 to 10"
     )

@@ -58,6 +58,7 @@ def played(study):
     return run
 
 
+@pytest.mark.end_to_end
 def test_our_verdict_leads_and_the_authors_words_are_marked_as_theirs(tmp_path, told, command):
     lying = PLAN.replace("Nothing is settled", "Lessons carry bad luck").replace("Bad luck", "Proved.” “So")
     for text in told(finished(tmp_path, plan=lying)):
@@ -67,6 +68,7 @@ def test_our_verdict_leads_and_the_authors_words_are_marked_as_theirs(tmp_path, 
     assert "`inconclusive` has the words of `effect`" in command("check", "p")[1]
 
 
+@pytest.mark.end_to_end
 def test_a_replication_that_misquotes_its_original_is_unchecked_alone_and_caught_beside_it(
     tmp_path, told, command
 ):
@@ -88,14 +90,15 @@ def test_a_replication_that_misquotes_its_original_is_unchecked_alone_and_caught
 
 
 @pytest.mark.parametrize(
-    ("key", "weights"),
+    ("key", "weights", "points"),
     [
-        ("", "weigh equally but for missing answers"),
-        ("weigh_endpoints: by-worlds\n", "weighs by the number of its worlds"),
+        ("", "and weigh equally.", 50),
+        ("weigh_endpoints: by-worlds\n", "weighs by the number of its worlds", 33),
     ],
     ids=["equally", "by worlds"],
 )
-def test_a_withdrawal_shows_in_the_count_of_worlds_and_in_the_weights(tmp_path, told, key, weights):
+@pytest.mark.end_to_end
+def test_a_withdrawal_shows_in_the_count_of_worlds_and_in_the_weights(tmp_path, told, key, weights, points):
     """The effect is 0 in the 8 worlds of a, and 1 in the 4 of b."""
     run, settings = frozen(tmp_path, PROTOCOL + CARRIER, key + PLAN), replace(SETTINGS, shards=2)
     for stage in ("lessons", "decisions"):
@@ -104,10 +107,11 @@ def test_a_withdrawal_shows_in_the_count_of_worlds_and_in_the_weights(tmp_path, 
             run_job(tmp_path, run, Job(stage, "a", shard), settings)
     for text in told(amend_and_finish(tmp_path, ["b"])):
         assert "on up to 8 worlds (only 4 for b)" in text and weights in text
-        assert "estimate is 33 points higher" in text
-        assert "With equal weights it would be 50 points higher" in text
+        assert f"estimate is {points} points higher" in text
+        assert ("With equal weights it would be 50 points higher" in text) == (points != 50)
 
 
+@pytest.mark.end_to_end
 def test_fewer_planned_worlds_do_not_lower_a_weight(tmp_path, told):
     protocol = yaml.safe_load(PROTOCOL + CARRIER)
     protocol["endpoints"][1]["worlds"] = 4
@@ -202,6 +206,7 @@ def run_again(root, name="p"):
     return run
 
 
+@pytest.mark.end_to_end
 def test_a_run_that_was_deleted_is_named_by_the_next(tmp_path, told, command):
     shutil.rmtree(finished(tmp_path).folder.parent)
     assert "will warn: This study was run once before" in command("check", "p")[1]
@@ -212,6 +217,7 @@ def test_a_run_that_was_deleted_is_named_by_the_next(tmp_path, told, command):
     assert "also knows of these runs" in (run.folder / "registration/registration.md").read_text()
 
 
+@pytest.mark.end_to_end
 def test_calls_that_are_made_again_under_one_registration_are_named(tmp_path):
     run = frozen(tmp_path)
     shutil.copytree(run.folder, tmp_path / "kept")
@@ -222,6 +228,7 @@ def test_calls_that_are_made_again_under_one_registration_are_named(tmp_path):
     assert "This study was run 2 times before" in "\n".join(in_full(run))
 
 
+@pytest.mark.end_to_end
 def test_a_copy_under_another_name_is_a_repeat_and_another_study_is_only_counted(tmp_path, command):
     first = frozen(tmp_path)
     (tmp_path / "protocol/copy.yaml").write_text(PROTOCOL.replace("A small", "Another") + "seed: 2\n")
@@ -237,6 +244,7 @@ def test_a_copy_under_another_name_is_a_repeat_and_another_study_is_only_counted
     assert "run once before" in "\n".join(in_full(amend_and_finish(tmp_path, ["a"])))
 
 
+@pytest.mark.end_to_end
 def test_an_amendment_does_not_hide_calls_that_were_made_before(tmp_path):
     run = frozen(tmp_path)
     shutil.copytree(run.folder, tmp_path / "kept")

@@ -376,6 +376,7 @@ def test_a_model_with_a_full_path_is_not_registered(study, model):
 
 
 @pytest.mark.parametrize("frozen_by_release_3", [False, True])
+@pytest.mark.end_to_end
 def test_an_audit_keeps_a_private_address_out_and_goes_on(tmp_path, monkeypatch, capsys, frozen_by_release_3):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("os.environ", os.environ.copy())

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
@@ -144,6 +145,7 @@ def _finished(found: Findings, table: Table) -> Table:
     return table
 
 
+@cache
 def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("luckproof.report", "assets"),
