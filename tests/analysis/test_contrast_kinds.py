@@ -79,7 +79,7 @@ def test_between_takes_a_list_on_each_side(study):
 
 def test_two_cells_against_one_do_not_pass_in_silence(study):
     study_of(study, {"plus": [{"dose": 1}, {"dose": 4}], "minus": {"dose": 0}}, worlds=4, endpoints=[AGENT])
-    assert "the weights of `c` sum to 1" in study.luckproof("check")
+    assert "the weights of `c` sum to 1" in study.luckproof("check", expect=2)
 
 
 @pytest.mark.parametrize(
