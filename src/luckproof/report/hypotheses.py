@@ -310,7 +310,7 @@ def _uneven_weights(found: Findings, contrast: Contrast) -> Iterator[str]:
         each = "; ".join(f"{name}: {scale.best(row)}, on {row['worlds']:,}" for name, row in rows.items())
         even = {"estimate": fmean(row["estimate"] for row in rows.values())}
         pooled = found.pooled(contrast.name)
-        # Equal weights make up for unequal numbers of planned worlds, and not for missing answers.
+        # Equal weights make up for all but a few missing answers.
         is_evened = found.plan.estimator.weighs_endpoints_equally(found.plan)
         if is_evened and scale.best(pooled | even) == scale.best(pooled):
             return
