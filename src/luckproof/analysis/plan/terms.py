@@ -346,12 +346,6 @@ class Contrast:
         """What its test sets out to show."""
         return f"{SOUGHT[self.test]} {self.null}"
 
-    @property
-    def definition(self) -> str:
-        from luckproof.analysis.plan.plan_text import definition
-
-        return definition(self)
-
 
 @dataclass(frozen=True)
 class Rule:
