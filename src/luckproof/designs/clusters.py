@@ -5,6 +5,7 @@ import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from luckproof.designs.episodes import Visit, asking
@@ -72,6 +73,10 @@ def _with_same_prompts(script: Script, stage: DeclaredStage, count: int) -> Grou
     return groups
 
 
+class _NoPromptFollowsError(Exception):
+    """Ends an episode at its last request, since reading and measuring a reply takes most of the time."""
+
+
 async def _prompts(scenes: Iterable[Scene], stage: DeclaredStage, place: str) -> dict[int, bytes]:
     """By world, a hash of what a studied model is shown for one cell, here and in the stages used."""
     shown: dict[int, bytes] = defaultdict(bytes)
@@ -81,11 +86,12 @@ async def _prompts(scenes: Iterable[Scene], stage: DeclaredStage, place: str) ->
             shown[key.world] += hashlib.sha256(repr(request.as_json()).encode()).digest()
         step = request.origin.step
         if key.stage == stage.name and step is stage.steps[-1] and not (stage.rounds or step.ask_again):
-            return Reply("", "not_run")  # No prompt follows, and reading a reply takes most of the time.
+            raise _NoPromptFollowsError
         return request.made_up_reply("A made-up reply.")
 
     for scene in scenes:
-        await Visit(scene, scene.script.protocol.subjects[0].id, asking(ask)).episode(stage, place, 1)
+        with suppress(_NoPromptFollowsError):
+            await Visit(scene, scene.script.protocol.subjects[0].id, asking(ask)).episode(stage, place, 1)
     return shown
 
 

@@ -250,7 +250,7 @@ def column_of(name: str, values: Iterable[Any], description: str) -> Column:
 
 def stored(value: Any, column: Column) -> Any:
     """The value as its column holds it."""
-    if isinstance(value, LongText):
+    if type(value) is LongText:
         return value
     if value is None or value == "":
         return None

@@ -32,7 +32,7 @@ _SINCE_4 = (
 )
 _SHORT = 1000
 _MOST_KEPT = 4096
-_kept: dict[str, Reading] = {}
+_kept: dict[object, Reading] = {}
 _YES_OR_NO = Options([("yes", True), ("no", False), ("true", True), ("false", False)])
 
 
@@ -43,9 +43,9 @@ def read(reply: Reply, wanted: Wanted, knows_prompt: bool = True) -> Reading:
         return Reading(None, "unit_left_open")
     material = wanted.material if wanted.source == "json" else ()
     is_short = not reply.tool_calls and len(reply.text) + sum(map(len, material)) <= _SHORT
-    asked = wanted._replace(prompt="", material=material)
-    # As text, so that 1 and true stay apart.
-    key = repr((reply.text, reply.status, knows_prompt, asked)) if is_short else ""
+    # The options as text, so that 1 and true stay apart.
+    asked = wanted._replace(options=repr(wanted.options), tools=(), material=tuple(material), prompt="")
+    key = (reply.text, reply.status, knows_prompt, asked, *wanted.tools) if is_short else None
     if key and (known := _kept.get(key)):
         return known
     reading = _read(reply, wanted, prompt)
