@@ -30,7 +30,14 @@ from luckproof.protocol.settings import Settings
 from luckproof.protocol.text import read_text
 from luckproof.records.outputs import RESULTS, Outputs
 from luckproof.records.registration.deposits import deposit_command, required_server
-from luckproof.records.registration.manifest import changed_files, is_frozen, manifest_folder, write_manifest
+from luckproof.records.registration.manifest import (
+    Mention,
+    PowerAnalysis,
+    changed_files,
+    is_frozen,
+    manifest_folder,
+    write_manifest,
+)
 from luckproof.records.run_journals import RunJournals, journal_paths
 from luckproof.records.stored import decode
 
@@ -189,7 +196,7 @@ def _history(root: Path, experiment: Experiment) -> Json:
     return history
 
 
-def _power_analysis(root: Path, experiment: Experiment) -> Json | None:
+def _power_analysis(root: Path, experiment: Experiment) -> PowerAnalysis | None:
     folder = f"records/{experiment.protocol.name}/power"
     if not (root / folder / "summary.txt").is_file():
         return None
@@ -207,7 +214,7 @@ def _power_analysis(root: Path, experiment: Experiment) -> Json | None:
     return {"lines": list(filter(None, [warning, *lines])), "on_these_files": same}
 
 
-def _mention(folder: Path) -> Json:
+def _mention(folder: Path) -> Mention:
     first = open_run(folder).manifests[0]
     return {
         "name": f"{folder.parent.name}/{folder.name}",

@@ -9,6 +9,7 @@ import gc
 import os
 import time
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -138,14 +139,16 @@ class Seat:
             message = _HELD_UP if caller.budget and caller.budget.holds_up else caller.trouble
         await self.note("running", message)
 
-    async def note(self, state: str, message: str = "") -> None:
+    async def note(self, state: str, message: str = "", failing: Iterable[Key] = ()) -> None:
         """Writes the note that `status` and the progress screen read."""
         journal = self.journal
         # Replies from a batch come all at once, and say nothing of when the next will.
         self._replies_by_time.append((time.monotonic(), journal.tally.answered - journal.tally.batched))
         (began, before), (ended, after) = self._replies_by_time[0], self._replies_by_time[-1]
         rate = (after - before) / (ended - began) if ended > began else 0.0
-        progress = Progress(state, message, journal.version, rate, deepcopy(journal.tally))
+        progress = Progress(
+            state, message, journal.version, rate, deepcopy(journal.tally), sorted(map(str, failing))
+        )
         with suppress(OSError):  # A full disk is the journal's to report.
             await journal.sync()  # After a power cut, the note must not claim more than the journal holds.
             save_progress(journal.path, progress)

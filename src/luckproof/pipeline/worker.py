@@ -121,9 +121,10 @@ class _Worker:
             is_finished = await self._make_calls()
         except LuckproofError as error:
             explained = await self._with_ways_on(error)
+            failing = self._failing() if isinstance(error, OpenCallsError) else ()
             for seat in self._seats:
                 if seat is self._blamed:
-                    await seat.note(_STATE_AFTER.get(type(error), "stopped"), str(explained))
+                    await seat.note(_STATE_AFTER.get(type(error), "stopped"), str(explained), failing)
                 else:
                     await seat.note("waiting")
             raise explained.prefixed(self._blamed.endpoint.id) from None
@@ -216,12 +217,14 @@ class _Worker:
             if unfinished and seat.player.pause:
                 self._blamed = seat
                 raise seat.player.pause
-        if failing := [seat for seat in self._seats if seat.failed]:
-            self._blamed = failing[0]
-            failed = {key for seat in failing for key in seat.failed}
-            raise open_calls_error(self._run, self._journals, failed)
+        if failing := self._failing():
+            self._blamed = next(seat for seat in self._seats if seat.failed)
+            raise open_calls_error(self._run, self._journals, failing)
         if unfinished:
             raise UnfinishedError("some calls are still open. Run the same command to make them.")
+
+    def _failing(self) -> set[Key]:
+        return {key for seat in self._seats for key in seat.failed}
 
     async def _with_ways_on(self, error: LuckproofError) -> LuckproofError:
         """A budget that is used up is told with what the rest will cost. Any other error stays as it is."""

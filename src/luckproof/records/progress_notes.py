@@ -6,7 +6,7 @@ The note also shows when a journal has lost replies, and a copy that its worker 
 import json
 import os
 import shutil
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,7 +17,7 @@ from luckproof.records.stored import decode
 from luckproof.records.tally import Tally
 
 _FORMAT = 4
-"""Notes of earlier formats lack some counts."""
+"""Notes of earlier formats lack some counts, and `failing`."""
 _CHUNK_BYTES = 2**20
 
 
@@ -29,6 +29,8 @@ class Progress:
     journal_version: str = ""
     calls_per_second: float = 0.0
     tally: Tally = field(default_factory=Tally)
+    failing: list[str] = field(default_factory=list)
+    """The calls that stopped it, by using up their retries."""
     format: int = 1
     """Notes of format 1 did not name it. `save_progress` writes the current one."""
 
@@ -65,7 +67,11 @@ def read_progress(journal: Path) -> Progress:
     if journal.exists() and note.journal_version == version_of(journal):
         if note.state == "running":
             note.state = "interrupted"
-        return note if note.format == _FORMAT else replace(note, tally=Journal(journal).tally)
+        if note.format != _FORMAT:
+            opened = Journal(journal)
+            note.tally = opened.tally
+            note.failing = [call for call, history in opened.histories.items() if history.used_up]
+        return note
     if _can_restore(journal):
         return Progress("stopped", note.message, tally=note.tally)
     try:

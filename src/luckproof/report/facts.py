@@ -9,6 +9,7 @@ from luckproof.designs.clusters import Clusters
 from luckproof.protocol.calls import Json
 from luckproof.protocol.method_versions import Versions
 from luckproof.protocol.protocols import POOLED
+from luckproof.records.registration.manifest import Mention, OtherRun
 from luckproof.records.tally import Tally
 from luckproof.report.judge_agreement import Labelling
 from luckproof.report.other_runs import Study
@@ -184,9 +185,9 @@ class Facts:
     software: list[str] = field(default_factory=list)
     """The releases of luckproof that wrote the manifests."""
     versions: Versions = field(default_factory=dict)
-    pilots: list[Json] | None = None
+    pilots: list[Mention] | None = None
     """As the registration lists them. Other runs keep no list."""
-    other_runs: list[Json] | None = None
+    other_runs: list[OtherRun] | None = None
     """The pilots and registered runs that the study folder knew of. Only a registered run lists them."""
     study: Study | None = None
     stages: Mapping[str, Tally] = field(default_factory=dict)

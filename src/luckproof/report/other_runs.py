@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from luckproof.protocol.calls import Json
+from luckproof.records.registration.manifest import OtherRun
 from luckproof.report.numbers import counted
 
 _MOST_NAMED = 5
 
 
-def other_runs_sentence(runs: Sequence[Json] | None) -> str:
+def other_runs_sentence(runs: Sequence[OtherRun] | None) -> str:
     if runs is None:
         return ""
     registered = [run for run in runs if run["mode"] == "confirmatory"]
@@ -30,7 +30,7 @@ class Study(NamedTuple):
     """Its planned calls, unless the seed gives each pilot other worlds."""
 
 
-def foreknowledge(runs: Sequence[Json], study: Study) -> list[str]:
+def foreknowledge(runs: Sequence[OtherRun], study: Study) -> list[str]:
     """Cautions on the runs that had this protocol's name, or its contrasts and models."""
     same = [r for r in runs if protocol_of(r) == study.protocol or r.get("study") == study.hash]
     lines = []
@@ -49,12 +49,12 @@ def foreknowledge(runs: Sequence[Json], study: Study) -> list[str]:
     return lines
 
 
-def protocol_of(run: Json) -> str:
+def protocol_of(run: OtherRun) -> str:
     """Empty where the record does not name it."""
-    return str(run.get("name", "")).partition("/")[0]
+    return run.get("name", "").partition("/")[0]
 
 
-def _named(runs: Sequence[Json]) -> str:
+def _named(runs: Sequence[OtherRun]) -> str:
     each = [
         f"{r.get('name', 'under another name')}, frozen {r['created'][:10]}, {r['replies']:,} replies"
         for r in runs[:_MOST_NAMED]

@@ -16,6 +16,7 @@ from luckproof.protocol.protocols import Endpoint
 from luckproof.records.registration.bitcoin import CONFIRMATIONS
 from luckproof.records.registration.deposits import required_server
 from luckproof.records.registration.gate import FIXED_WORLDS
+from luckproof.records.registration.manifest import OtherRun, PowerAnalysis
 from luckproof.report.changes import replication_sentence
 from luckproof.report.numbers import counted
 from luckproof.report.paper import describe_models, parameters_text, plain, web_markdown
@@ -170,7 +171,7 @@ def _sample_size(run: Experiment) -> str:
     )
 
 
-def _power(power: Json | None) -> str:
+def _power(power: PowerAnalysis | None) -> str:
     if not power:
         return "No power analysis was found in the study folder."
     files = "these very files" if power["on_these_files"] else "an earlier state of these files"
@@ -215,7 +216,7 @@ def _earlier_runs(extras: Json, cited: Json | None) -> str:
     return text
 
 
-def _mention(run: Json) -> str:
+def _mention(run: OtherRun) -> str:
     when = f"of {run['created'][:10]}, with {run['replies']:,} replies"
     if "name" not in run:
         return f"A {run['mode']} run of the same contrasts and models under another name, {when}"

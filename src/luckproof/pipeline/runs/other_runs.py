@@ -15,11 +15,10 @@ from luckproof.errors import InputError, LuckproofError
 from luckproof.pipeline.experiment import CONFIRMATORY, PILOT, Experiment, frozen_experiment
 from luckproof.pipeline.runs.run import Run, is_link_to_pilot, open_run
 from luckproof.pipeline.runs.status import noted_tally
-from luckproof.protocol.calls import Json
 from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.text import read_text
 from luckproof.records.journal import Heads
-from luckproof.records.registration.manifest import Manifest, is_frozen
+from luckproof.records.registration.manifest import Manifest, OtherRun, is_frozen
 from luckproof.records.registration.seal import Seal, read_seal, seal_path
 from luckproof.records.stored import sound_lines
 from luckproof.report.other_runs import Study
@@ -39,8 +38,8 @@ class _Noted(msgspec.Struct, omit_defaults=True):
     sealed: str | None = None
     """Tells apart two finished runs under one registration."""
 
-    def for_record(self) -> Json:
-        return {key: value for key, value in msgspec.structs.asdict(self).items() if key != "sealed"}
+    def for_record(self) -> OtherRun:
+        return msgspec.convert(msgspec.structs.asdict(self), OtherRun)
 
 
 def study_of(experiment: Experiment) -> Study:
@@ -63,7 +62,7 @@ def note_run(run: Run) -> None:
             file.write(json.dumps(msgspec.to_builtins(entry)) + "\n")
 
 
-def runs_known(folder: Path) -> list[Json]:
+def runs_known(folder: Path) -> list[OtherRun]:
     """Oldest first, and without the run in `folder`, if there is one."""
     if not (records := _records_around(folder)):
         return []
@@ -79,25 +78,25 @@ def runs_known(folder: Path) -> list[Json]:
     return [entry.for_record() for entry in sorted(known.values(), key=lambda entry: entry.created)]
 
 
-def runs_to_list(folder: Path, experiment: Experiment) -> list[Json]:
+def runs_to_list(folder: Path, experiment: Experiment) -> list[OtherRun]:
     """For a registration."""
     return [_as_listed(entry, [experiment]) for entry in runs_known(folder)]
 
 
-def _as_listed(entry: Json, editions: Sequence[Experiment]) -> Json:
+def _as_listed(entry: OtherRun, editions: Sequence[Experiment]) -> OtherRun:
     """Only runs of this protocol, and of the one that it follows, are named. The others are just counted."""
     names = {name for e in editions for name in (e.protocol.name, e.protocol.follows)}
     if entry["name"].partition("/")[0] in names:
         return entry
     # Its manifest's hash could be looked up. This one only tells two runs apart.
     mark = sha256_text(f"{editions[0].protocol.name} {entry['manifest']}")
-    unnamed = {"mode": entry["mode"], "manifest": mark[:16]}
+    unnamed = OtherRun(mode=entry["mode"], manifest=mark[:16])
     if entry["study"] in map(_study_hash, editions):
-        return unnamed | {key: entry[key] for key in ("created", "study", "replies")}
+        unnamed.update({"created": entry["created"], "study": entry["study"], "replies": entry["replies"]})
     return unnamed
 
 
-def unregistered_runs(run: Run, heads: Heads) -> list[Json]:
+def unregistered_runs(run: Run, heads: Heads) -> list[OtherRun]:
     """For a seal: what the registration could not list, such as its own calls having been made before."""
     if run.mode != CONFIRMATORY or not (records := _records_around(run.folder)):
         return []
@@ -112,17 +111,18 @@ def unregistered_runs(run: Run, heads: Heads) -> list[Json]:
     return [*new, *(entry.for_record() for entry in again)]
 
 
-def listed_runs(run: Run) -> list[Json] | None:
+def listed_runs(run: Run) -> list[OtherRun] | None:
     """As the record has them. Earlier releases listed only pilots, and the registration that was followed."""
     if run.mode != CONFIRMATORY:
         return None
     fields = run.manifests[0].fields
     listed = fields.get("other_runs")
     if listed is None:
-        listed = [pilot | {"mode": PILOT} for pilot in fields.get("pilots", [])]
-        listed += [fields["follows"] | {"mode": CONFIRMATORY}] if "follows" in fields else []
+        listed = [msgspec.convert({**pilot, "mode": PILOT}, OtherRun) for pilot in fields.get("pilots", [])]
+        if "follows" in fields:
+            listed.append(msgspec.convert({**fields["follows"], "mode": CONFIRMATORY}, OtherRun))
     runs, this_run = {entry["manifest"]: entry for entry in listed}, run.manifests[0].hash
-    again: list[Json] = []
+    again: list[OtherRun] = []
     for _, seal in _seals(run):
         later = seal.get("other_runs", [])
         runs |= {entry["manifest"]: entry for entry in later if entry["manifest"] != this_run}

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from luckproof.endpoints.hosted.server_text import one_line
 from luckproof.endpoints.pins import pinned, provider_change
 from luckproof.pipeline.experiment import Experiment
 from luckproof.pipeline.runs.run import open_run
+from luckproof.protocol.text import one_line
 from luckproof.records.progress_notes import Progress, read_progress
 from luckproof.records.registration.manifest import is_frozen
 from luckproof.records.run_journals import endpoint_of, fixed_shards, journal_path, journal_paths
@@ -82,7 +82,7 @@ def endpoint_statuses(
             for shard in range(shards):
                 planned = stage.calls(endpoint, (world for world in worlds if world % shards == shard))
                 progress = read(journal_path(folder, stage.name, endpoint.id, shard))
-                if progress.message and any(f"{call}:" in progress.message for call in given_up):
+                if progress.state == "stopped" and any(call in given_up for call in progress.failing):
                     progress = replace(progress, state="waiting", message="")  # That is dealt with.
                 _add(status, progress, planned, stage.usual_share, bool(experiment.closed))
         if endpoint.id in withdrawn:

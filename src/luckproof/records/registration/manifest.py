@@ -30,11 +30,42 @@ DIFF = "changes.diff"
 _IN_EVERY_AMENDMENT = ("reason", "replies_seen", "heads", "changed", "withdrawn")
 
 
+class _StoredExcerpt(TypedDict):
+    rows: int | None
+    fields: list[list[str]]
+    as_text: list[str]
+
+
 class Source(TypedDict):
     """A table of worlds, of which the registration holds an excerpt."""
 
     sha256: str
-    excerpt: Json
+    excerpt: _StoredExcerpt
+
+
+class Mention(TypedDict):
+    """A pilot, or the registration that this one follows."""
+
+    name: str
+    manifest: str
+    created: str
+    replies: int
+
+
+class OtherRun(TypedDict, total=False):
+    """A run that the study folder knew of. One of another study has only its mode, and a mark for a hash."""
+
+    name: str
+    mode: Required[str]
+    manifest: Required[str]
+    created: str
+    study: str
+    replies: int
+
+
+class PowerAnalysis(TypedDict):
+    lines: list[str]
+    on_these_files: bool
 
 
 class Fields(TypedDict, total=False):
@@ -51,10 +82,10 @@ class Fields(TypedDict, total=False):
     sources: dict[str, Source]
     # Of a confirmatory run:
     beacon_height: int
-    pilots: list[Json]
-    follows: Json
-    other_runs: list[Json]
-    power: Json
+    pilots: list[Mention]
+    follows: Mention
+    other_runs: list[OtherRun]
+    power: PowerAnalysis
     # Of an amendment:
     previous: str
     reason: str

@@ -9,14 +9,13 @@ import msgspec
 import rfc8785
 
 from luckproof.errors import RecordError
-from luckproof.protocol.calls import Json
 from luckproof.protocol.files import locked, now, write_atomically
 from luckproof.protocol.settings import Settings
 from luckproof.records.journal import Heads
 from luckproof.records.registration.calendars import stamp
 from luckproof.records.registration.fetching import UnavailableError
 from luckproof.records.registration.gate import is_confirmatory
-from luckproof.records.registration.manifest import Manifest
+from luckproof.records.registration.manifest import Manifest, OtherRun
 from luckproof.records.stored import read_stored
 
 FORMAT = 2
@@ -28,7 +27,7 @@ class Seal(TypedDict):
     created: str
     manifest: str
     heads: Heads
-    other_runs: NotRequired[list[Json]]
+    other_runs: NotRequired[list[OtherRun]]
     """Those that the registration could not list."""
 
 
@@ -45,7 +44,7 @@ def seal(
     manifests: Sequence[Manifest],
     heads: Heads,
     settings: Settings,
-    other_runs: Sequence[Json] = (),
+    other_runs: Sequence[OtherRun] = (),
 ) -> None:
     path = seal_path(folder, len(manifests) - 1)
     with locked(folder / "work/seal.lock"):
