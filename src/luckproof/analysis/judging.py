@@ -132,8 +132,8 @@ def by_inference(plan: Plan, whole: Groups, is_cell: bool) -> Weighed:
 
     def p(value: float, direction: int) -> Floats:
         """What is proved of all worlds like these needs no further room for these."""
-        own = first.p(value, direction)
-        return np.minimum(own, general(value, direction)) if bound.is_proved else own
+        usual = first.p(value, direction)
+        return np.minimum(usual, general(value, direction)) if bound.is_proved else usual
 
     return Weighed(replace(first, p=p, general=general), counted, bound=bound)
 

@@ -47,13 +47,15 @@ def cancel(root: Path, run: Run, endpoint: str, settings: Settings) -> None:
     for name, (path, batch) in batches_of(run.folder).items():
         if path in paths and batch["state"] == "incomplete":
             raise UnfinishedError(
-                f"Batch {name} has ended, and stays open: the provider counts replies that its results lack. "
-                f"Run the same command to download them again, or give them up with --abandon {name}."
+                f"Batch {name} has ended, and stays open: the provider counts replies that its results lack.",
+                way_out=f"Run the same command to download them again, or give them up with "
+                f"--abandon {name}.",
             )
         if path in paths and batch["state"] != "closed":
             raise UnfinishedError(
                 f"Batch {name} has ended, and stays open: some of its replies are for worlds that still wait "
-                f"for an earlier stage. Run the study to keep them, or give them up with --abandon {name}."
+                "for an earlier stage.",
+                way_out=f"Run the study to keep them, or give them up with --abandon {name}.",
             )
 
 
@@ -72,4 +74,6 @@ def abandon(run: Run, name: str) -> None:
 
 def _require_at_rest(journal: Path) -> None:
     if is_locked(journal):
-        raise UnfinishedError("The run is waiting for that batch just now. Stop it first: nothing is lost.")
+        raise UnfinishedError(
+            "The run is waiting for that batch just now.", way_out="Stop it first: nothing is lost."
+        )

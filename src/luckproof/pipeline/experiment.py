@@ -234,7 +234,7 @@ def _known_versions(study: Study, wanted: Versions | None) -> Versions:
     for name in {*methods, *wanted}:
         if name not in methods or wanted.get(name) not in methods[name].implementations:
             raise RecordError(
-                f"This record needs version {wanted.get(name)} of the {name}. Upgrade luckproof."
+                f"This record needs version {wanted.get(name)} of the {name}.", way_out="Upgrade luckproof."
             )
     return wanted
 

@@ -146,7 +146,9 @@ def write_registration(
         experiment.require_plan()
     require_faultless(experiment, is_registered=mode == CONFIRMATORY)
     if journal_paths(folder):
-        raise RecordError(f"{folder} has a journal but no registration. Restore registration/ from a copy.")
+        raise RecordError(
+            f"{folder} has a journal but no registration.", way_out="Restore registration/ from a copy."
+        )
     if mode != REHEARSAL:  # There simulated agents stand in for models and functions alike.
         require_trusted(experiment)
     if mode == CONFIRMATORY and not settings.publish_private:
@@ -227,7 +229,9 @@ def _mention(folder: Path) -> Mention:
 def _discard_rehearsal(folder: Path) -> None:
     """A rehearsal holds nothing that was paid for, so it simply follows the files."""
     if any(map(is_locked, journal_paths(folder))):
-        raise UnfinishedError("A rehearsal of the earlier files is still running. Let it end first.")
+        raise UnfinishedError(
+            "A rehearsal of the earlier files is still running.", way_out="Let it end first."
+        )
     outputs = Outputs(folder)
     record = [*journal_paths(folder), *folder.glob("journal/layout.json"), *folder.glob("seals/[0-9]*.json")]
     with suppress(RecordError):  # Then somebody has edited the frozen copy.

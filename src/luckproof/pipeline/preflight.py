@@ -5,7 +5,7 @@ from pathlib import Path
 
 from luckproof.endpoints.batch.offers import check_choice
 from luckproof.endpoints.prices import price_of
-from luckproof.errors import InputError
+from luckproof.errors import InputError, Problem
 from luckproof.pipeline.checks.panel import check_access, misnamed_endpoints
 from luckproof.pipeline.experiment import CONFIRMATORY, PILOT, REHEARSAL, Experiment, working_experiment
 from luckproof.pipeline.freeze import is_current, refuse_if_changed
@@ -48,7 +48,7 @@ def experiment_or_ways_on(root: Path, name: str, mode: str = CONFIRMATORY) -> Ex
             try:
                 refuse_if_changed(root, open_run(folder))
             except InputError as changed:
-                raise InputError(f"{error}\n\n{changed}") from None
+                raise InputError.of([*error.problems, Problem(""), *changed.problems]) from None
         raise
 
 

@@ -107,15 +107,15 @@ class EarlierReplies:
     async def _pilots(self, stage: str) -> list[RunJournals]:
         """Notes who answers this pilot, and gives the others that nobody else has answered, newest first."""
         run, notes = self._run, Path(_NOTES, stage, self._endpoint.id)
-        own = run.folder / notes / (answerer := await self._answerer(stage))
-        write_atomically(own, "")
+        our_note = run.folder / notes / (answerer := await self._answerer(stage))
+        write_atomically(our_note, "")
         if self._settings.fresh or run.is_sealed:
             return []
         alike = sorted(run.folder.parent.glob(f"{PILOT}-*/{notes}/{answerer}"), key=os.path.getmtime)
         return [
             RunJournals(note.parents[len(notes.parts)])
             for note in reversed(alike)
-            if note != own and list(note.parent.iterdir()) == [note]
+            if note != our_note and list(note.parent.iterdir()) == [note]
         ]
 
     async def _answerer(self, stage: str) -> str:

@@ -193,7 +193,9 @@ class Seat:
     async def _new_caller(self) -> Caller:
         run, settings, endpoint = self._run, self._settings, self.endpoint
         if run.is_sealed:
-            raise RecordError(f"journal/{self.journal.name} lost calls since the run was sealed. Restore it.")
+            raise RecordError(
+                f"journal/{self.journal.name} lost calls since the run was sealed.", way_out="Restore it."
+            )
         require_prices(run.folder, run.experiment, settings, [endpoint])
         recorder = Recorder(endpoint, self.journal, run.manifests[-1].hash, price_of(endpoint, settings))
         client, require_wanted = await self._client(), StopRequest(run.folder).require_none

@@ -19,7 +19,7 @@ class InterruptedRunError(UnfinishedError):
 
 
 def interruption() -> InterruptedRunError:
-    return InterruptedRunError("it was interrupted. Run the same command to go on.")
+    return InterruptedRunError("it was interrupted.", way_out="Run the same command to go on.")
 
 
 @contextmanager

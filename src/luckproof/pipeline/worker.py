@@ -33,6 +33,7 @@ from luckproof.records.progress_notes import require_whole
 from luckproof.records.registration.gate import require_open
 from luckproof.records.registration.manifest import read_manifests
 from luckproof.records.run_journals import RunJournals, fix_shards, journal_path
+from luckproof.records.stored import RESTORE
 
 T = TypeVar("T")
 _Visit = tuple[Player, int]
@@ -88,7 +89,7 @@ async def _take_journal(assignment: Assignment, endpoint: str) -> JournalWriter:
     path = journal_path(run.folder, job.stage, endpoint, job.shard)
     require_whole(path)
     if not path.exists() and run.is_sealed:
-        raise RecordError(f"{path} is gone from this finished run. Restore it from a copy.")
+        raise RecordError(f"{path} is gone from this finished run.", way_out=RESTORE)
     header = {"stage": job.stage, "endpoint": endpoint, "shard": job.shard, "manifest": run.manifests[0].hash}
     tries = 0
     while not assignment.signals.caught:
@@ -221,7 +222,7 @@ class _Worker:
             self._blamed = next(seat for seat in self._seats if seat.failed)
             raise open_calls_error(self._run, self._journals, failing)
         if unfinished:
-            raise UnfinishedError("some calls are still open. Run the same command to make them.")
+            raise UnfinishedError("some calls are still open.", way_out="Run the same command to make them.")
 
     def _failing(self) -> set[Key]:
         return {key for seat in self._seats for key in seat.failed}

@@ -155,7 +155,8 @@ def _check_bag(bag: Path) -> dict[str, Path]:
         raise RecordError(f"{min(unlisted)} is in the bundle, but not in its {_MANIFEST}.")
     if beside := files.keys() - {*payload, _DECLARATION, _INFO, _MANIFEST, _TAG_MANIFEST, *FOLDER_LITTER}:
         raise RecordError(
-            f"{min(beside)} lies beside the bundle's {PAYLOAD}/, where nothing is checked. Move it out."
+            f"{min(beside)} lies beside the bundle's {PAYLOAD}/, where nothing is checked.",
+            way_out="Move it out.",
         )
     for name, digest in [*listed.items(), *_read_checksums(bag, _TAG_MANIFEST).items()]:
         if name not in files:

@@ -234,8 +234,8 @@ class Journal:
         """Of the line at `offset`, or else of the one that is being read."""
         place = f"line {self.head.lines + 1}" if offset is None else f"the line at byte {offset:,}"
         return RecordError(
-            f"journal/{self.name}, {place}, is damaged: {cause}. "
-            "Nothing was skipped or changed. Restore the file from a copy."
+            f"journal/{self.name}, {place}, is damaged: {cause}. Nothing was skipped or changed.",
+            way_out="Restore the file from a copy.",
         )
 
 
@@ -347,7 +347,8 @@ class JournalWriter(Journal):
     def _replaced(self) -> UnfinishedError:
         return UnfinishedError(
             f"journal/{self.name} was replaced while calls were being made, as `git stash` or `git checkout` "
-            "does. No request left after that was seen. Run the same command to go on."
+            "does. No request left after that was seen.",
+            way_out="Run the same command to go on.",
         )
 
     def _mend_tail(self, header: Json) -> None:
@@ -370,8 +371,8 @@ class JournalWriter(Journal):
             self._failure = error
         if self._failure:
             raise UnfinishedError(
-                f"journal/{self.name} cannot be written ({self._failure.strerror}). "
-                "Free some disk space and run the same command."
+                f"journal/{self.name} cannot be written ({self._failure.strerror}).",
+                way_out="Free some disk space and run the same command.",
             )
 
 

@@ -12,7 +12,7 @@ from luckproof.errors import RecordError
 from luckproof.protocol.calls import Json, Key, Reply, session_of
 from luckproof.protocol.files import locked, write_atomically
 from luckproof.records.journal import Answer, Heads, Inspect, Journal, read_private
-from luckproof.records.stored import read_stored
+from luckproof.records.stored import RESTORE, read_stored
 from luckproof.records.tally import History, Repeats, Tally
 
 _LAYOUT = "journal/layout.json"
@@ -31,7 +31,7 @@ def fix_shards(folder: Path, wanted: int) -> int:
     with locked(folder / "work/layout.lock"):
         if (shards := fixed_shards(folder)) is None:
             if journal_paths(folder):
-                raise RecordError(f"{_LAYOUT} is missing. Restore it from a copy.")
+                raise RecordError(f"{_LAYOUT} is missing.", way_out=RESTORE)
             write_atomically(folder / _LAYOUT, json.dumps({"format": 1, "shards": wanted}))
     return shards or wanted
 

@@ -215,8 +215,8 @@ class Batcher:
                 failed_looks += 1
                 if not error.fault.retryable or failed_looks > self._settings.retries:
                     raise UnfinishedError(
-                        f"its batches cannot be reached ({error}). They go on at the provider: run the same "
-                        "command to collect them."
+                        f"its batches cannot be reached ({error}).",
+                        way_out="They go on at the provider: run the same command to collect them.",
                     ) from None
             await rest(pause_s, self._caller.stopped)
 

@@ -78,8 +78,10 @@ def accepted(body: Json, format_: str) -> Json:
     if tools := kept.pop("tools", None):
         kinds = [str(tool.get("type") or "custom") for tool in tools]
         dropped += [f"tools.{kind}" for kind in kinds if not _OWN_TOOLS.fullmatch(kind)]
-        if own := [tool for tool, kind in zip(tools, kinds, strict=True) if _OWN_TOOLS.fullmatch(kind)]:
-            kept["tools"] = own
+        if client_side := [
+            tool for tool, kind in zip(tools, kinds, strict=True) if _OWN_TOOLS.fullmatch(kind)
+        ]:
+            kept["tools"] = client_side
     # The conversation goes last. A request then starts as the one before did, which is cheapest to journal.
     turns = FORMATS[format_].turns
     kept[turns] = kept.pop(turns)
@@ -88,16 +90,16 @@ def accepted(body: Json, format_: str) -> Json:
 
 def body_to_send(request: Json) -> Json:
     """The program's body under the registered model and parameters. Of two token limits, the lower holds."""
-    model, format_, own = request["model"], request["relayed"]["format"], request["relayed"]["body"]
+    model, format_, given = request["model"], request["relayed"]["format"], request["relayed"]["body"]
     params = dict(request["params"])
     params |= params.pop("extra_body", {})
     if format_ == RESPONSES and "reasoning_effort" in params:
-        params["reasoning"] = {**(own.get("reasoning") or {}), "effort": params.pop("reasoning_effort")}
+        params["reasoning"] = {**(given.get("reasoning") or {}), "effort": params.pop("reasoning_effort")}
     if format_ == MESSAGES and "stop" in params:
         stop = params.pop("stop")
         params["stop_sequences"] = [stop] if isinstance(stop, str) else stop
-    body = {name: value for name, value in (own | params).items() if name not in LIMITS}
-    if limits := [one[name] for one in (own, params) for name in LIMITS if type(one.get(name)) is int]:
+    body = {name: value for name, value in (given | params).items() if name not in LIMITS}
+    if limits := [one[name] for one in (given, params) for name in LIMITS if type(one.get(name)) is int]:
         is_renamed = format_ == CHAT and _OPENAIS_OWN.match(model)
         body["max_completion_tokens" if is_renamed else FORMATS[format_].limit] = min(limits)
     return {"model": model.split("/", 1)[1].removeprefix("responses/"), **body}

@@ -64,9 +64,9 @@ def _hold_to_limits(parent: _socket.socket, most_memory_kb: int, most_processes:
 
 
 def _is_ours(process: int) -> bool:
-    own = os.getpid()
+    launcher = os.getpid()
     try:
-        return process != own and (own == 1 or os.getsid(process) == own)
+        return process != launcher and (launcher == 1 or os.getsid(process) == launcher)
     except OSError:  # It has just ended.
         return False
 

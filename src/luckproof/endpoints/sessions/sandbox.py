@@ -30,9 +30,9 @@ _MOST_LINKS = 40
 
 def find_program(name: str) -> str | None:
     """On the user's PATH. A version manager's shims need the user's home, so our own Python stands there."""
-    own = str(Path(sys.executable).parent)
-    folders = [own if Path(folder).name == "shims" else folder for folder in os.get_exec_path()]
-    found = shutil.which(os.path.expanduser(name), path=os.pathsep.join([*folders, own]))  # noqa: PTH111
+    our_bin = str(Path(sys.executable).parent)
+    folders = [our_bin if Path(folder).name == "shims" else folder for folder in os.get_exec_path()]
+    found = shutil.which(os.path.expanduser(name), path=os.pathsep.join([*folders, our_bin]))  # noqa: PTH111
     return found and os.path.abspath(found)  # noqa: PTH100  A virtual environment's link must stay one.
 
 

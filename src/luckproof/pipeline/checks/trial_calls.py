@@ -76,7 +76,8 @@ class Trial:
         if isinstance(result, Fault) and result.kind not in ("score", "request"):
             raise UnfinishedError(
                 f"{self.where}: the server must answer a trial call before the stage `{self.stage}` can use "
-                f"it ({result.message}). Check its address, key and model name, and run the same command."
+                f"it ({result.message}).",
+                way_out="Check its address, key and model name, and run the same command.",
             )
         return attempt
 

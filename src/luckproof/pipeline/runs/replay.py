@@ -43,8 +43,9 @@ def unanswered(key: Key, withdrawn: Collection[str]) -> Reply:
     if key.endpoint in withdrawn:
         return Reply("", "withdrawn")
     raise UnansweredError(
-        f"call {key} is planned but has no outcome in the journal: the run is unfinished or cut. "
-        "If it is yours, run it again, or end it early with `luckproof amend NAME --reason TEXT --close`."
+        f"call {key} is planned but has no outcome in the journal: the run is unfinished or cut.",
+        way_out="If it is yours, run it again, or end it early with "
+        "`luckproof amend NAME --reason TEXT --close`.",
     )
 
 

@@ -72,9 +72,9 @@ def labelling_of(replay: Replay, tables: Tables) -> Labelling | None:
     measure, items, used = plan.measure(wanted.measure), [], {}
     for call, question in questions.items():
         given = {}
-        for by, own in counting.items():
+        for by, theirs in counting.items():
             # An amendment can add calls to the choice, and only for those does a later sheet count.
-            sheet = next((sheet for sheet in own if call in sheet.labels), own[0])
+            sheet = next((sheet for sheet in theirs if call in sheet.labels), theirs[0])
             used[id(sheet)] = sheet
             if label := sheet.labels.get(call):
                 given[by] = label
@@ -96,7 +96,7 @@ def _registered(sheets: Sequence[Sheet], wanted: Validation) -> dict[str, list[S
     """The sheets of each labeller whom the plan names, or else of the first. None count until all are in."""
     names = wanted.labellers or [sheet.by for sheet in sheets[:1]]
     found = [[sheet for sheet in sheets if sheet.by.casefold() == name.casefold()] for name in names]
-    return {own[0].by: own for own in found} if all(found) else {}
+    return {theirs[0].by: theirs for theirs in found} if all(found) else {}
 
 
 def _value(question: Question, label: str) -> float:

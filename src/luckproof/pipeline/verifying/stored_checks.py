@@ -61,7 +61,7 @@ def check_estimates(folder: Path, prefix: str, results: Results, tell: Tell) -> 
     for name, path in model_paths(folder, prefix).items():
         if name not in tables:
             raise RecordError(
-                f"{path.name} is no result of this analysis, but would pass for one. Move it out."
+                f"{path.name} is no result of this analysis, but would pass for one.", way_out="Move it out."
             )
     matched: list[str] = []
     for name, (columns, rows) in reversed(tables.items()):
@@ -105,7 +105,8 @@ def unchecked_files(run: Run, bundled: bool, finished: bool, tell: Tell) -> list
         top = name.partition("/")[0]
         if bundled or top.endswith(_LIKE_RESULTS):
             raise RecordError(
-                f"{name} is no part of this record, but lies where it would pass for checked. Move it out."
+                f"{name} is no part of this record, but lies where it would pass for checked.",
+                way_out="Move it out.",
             )
     if strays:
         more = f" and {len(strays) - _MOST_NAMED:,} more" if len(strays) > _MOST_NAMED else ""

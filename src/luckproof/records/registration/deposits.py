@@ -66,7 +66,7 @@ def receipt_of(manifests: Sequence[Manifest], policy: Timestamping) -> Receipt |
     again = "Delete it, and deposit the registration again."
     receipt = read_stored(path, Receipt, f"The registration's {RECEIPT}", FORMAT, again)
     if (receipt.manifest, receipt.server) != (manifest.hash, required_server(policy)):
-        raise RecordError(f"The registration's {RECEIPT} is for another manifest or server. {again}")
+        raise RecordError(f"The registration's {RECEIPT} is for another manifest or server.", way_out=again)
     return receipt
 
 

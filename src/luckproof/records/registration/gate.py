@@ -46,9 +46,9 @@ def require_open(folder: Path, manifests: Sequence[Manifest], policy: Timestampi
     if server and is_confirmatory(manifests) and not receipt_of(manifests, policy):
         # What was public cannot be made private again, so no run does it by itself.
         raise UnfinishedError(
-            "No call may be made until the registration is public, as `timestamp.deposit` asks. Publish it, "
-            f"for anyone to read and copy, and then run the study again:\n"
-            f"  {deposit_command(manifests, server)}"
+            "No call may be made until the registration is public, as `timestamp.deposit` asks.",
+            way_out="Publish it, for anyone to read and copy, and then run the study again:\n"
+            f"  {deposit_command(manifests, server)}",
         )
 
 
@@ -87,9 +87,10 @@ def beacon_seed(folder: Path, manifests: Sequence[Manifest], policy: Timestampin
 def missed_beacon(manifests: Sequence[Manifest], height: int, cause: str) -> UnfinishedError:
     name = manifests[0].fields["protocol"]
     return UnfinishedError(
-        f"The beacon was missed: the proof must be in a block at or below {height}, but {cause}. No call was "
-        "made. If a calendar was only down, the same command asks it again. Otherwise register anew with "
-        f"`luckproof new NAME --from {name}`, which discloses this registration, and keep its folder."
+        f"The beacon was missed: the proof must be in a block at or below {height}, but {cause}. "
+        "No call was made.",
+        way_out="If a calendar was only down, the same command asks it again. Otherwise register anew with "
+        f"`luckproof new NAME --from {name}`, which discloses this registration, and keep its folder.",
     )
 
 

@@ -21,7 +21,7 @@ from luckproof.protocol.text import read_text
 from luckproof.protocol.world_rows import Excerpt
 from luckproof.records.journal import Heads
 from luckproof.records.run_journals import RunJournals
-from luckproof.records.stored import read_stored
+from luckproof.records.stored import RESTORE, read_stored
 
 FORMAT = 2
 """Version 1 froze a table of worlds whole. Version 2 has `sources` where it holds an excerpt."""
@@ -142,7 +142,7 @@ def write_manifest(
     # Canonical JSON has no line end for a checkout to convert.
     write_atomically(draft / MANIFEST, rfc8785.dumps(manifest))
     if folder.exists() and any(folder.iterdir()):
-        raise RecordError(f"{folder} exists but has no {MANIFEST}. Restore it from a copy.")
+        raise RecordError(f"{folder} exists but has no {MANIFEST}.", way_out=RESTORE)
     draft.replace(folder)
     sync_folder(folder.parent)
 
@@ -209,9 +209,9 @@ def _read(folder: Path, name: str) -> Manifest:
         try:
             texts[path] = read_text(folder / path, f"{name}/{path}")
         except InputError as error:
-            raise RecordError(str(error)) from None
+            raise RecordError.of(error.problems) from None
         if sha256_text(texts[path]) != digest:
-            raise RecordError(f"{name}/{path} differs from its hash in the manifest. Restore it from a copy.")
+            raise RecordError(f"{name}/{path} differs from its hash in the manifest.", way_out=RESTORE)
     return Manifest(folder, sha256_file(folder / MANIFEST), fields, {p: texts[p] for p in fields["files"]})
 
 

@@ -19,7 +19,7 @@ from opentimestamps.core.timestamp import DetachedTimestampFile, Timestamp
 from luckproof.errors import RecordError
 from luckproof.protocol.files import sha256_file, write_atomically
 from luckproof.records.registration.bitcoin import Chain, Header
-from luckproof.records.stored import decode
+from luckproof.records.stored import RESTORE, decode
 
 # The library lets these through on malformed bytes.
 UNREADABLE = (DeserializationError, ValueError, TypeError, OverflowError, RecursionError, AssertionError)
@@ -114,7 +114,7 @@ def read_proof(file: Path) -> Timestamp:
     try:
         proof = parse_proof(_small_file(path))
     except (OSError, *UNREADABLE):
-        raise RecordError(f"{_name(path)} is missing or damaged. Restore it from a copy.") from None
+        raise RecordError(f"{_name(path)} is missing or damaged.", way_out=RESTORE) from None
     if proof.msg.hex() != sha256_file(file):
         raise RecordError(f"{_name(path)} is the proof of another file than this {file.name}.")
     return proof
@@ -139,7 +139,7 @@ def read_headers(file: Path) -> dict[int, Header]:
         stored = decode(_small_file(path), _StoredHeaders).headers
         return {int(height): Header.from_hex(text) for height, text in stored.items()}
     except (OSError, ValueError):
-        raise RecordError(f"{_name(path)} is damaged. Restore it from a copy.") from None
+        raise RecordError(f"{_name(path)} is damaged.", way_out=RESTORE) from None
 
 
 def add_headers(file: Path, headers: Mapping[int, Header]) -> None:

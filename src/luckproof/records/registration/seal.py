@@ -16,7 +16,7 @@ from luckproof.records.registration.calendars import stamp
 from luckproof.records.registration.fetching import UnavailableError
 from luckproof.records.registration.gate import is_confirmatory
 from luckproof.records.registration.manifest import Manifest, OtherRun
-from luckproof.records.stored import read_stored
+from luckproof.records.stored import RESTORE, read_stored
 
 FORMAT = 2
 """In format 1, each of `other_runs` has a name."""
@@ -72,6 +72,6 @@ def require_sealed_heads(path: Path, manifest: Manifest, heads: Heads) -> None:
     for name in sorted({*sealed, *heads}):
         if sealed.get(name) != heads.get(name):
             raise RecordError(
-                f"journal/{name} differs from what seals/{path.name} sealed when the run finished. "
-                "Restore it from a copy."
+                f"journal/{name} differs from what seals/{path.name} sealed when the run finished.",
+                way_out=RESTORE,
             )

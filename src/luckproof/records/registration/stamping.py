@@ -42,8 +42,8 @@ def beacon_fields(policy: Timestamping, settings: Settings) -> Json:
         explorers.header_at(tip)
     except UnavailableError as error:
         raise UnfinishedError(
-            f"The beacon needs the chain's height, which is not known ({error}). Nothing was frozen. "
-            "Check `explorers` in workflow/config.yaml, and run the same command."
+            f"The beacon needs the chain's height, which is not known ({error}). Nothing was frozen.",
+            way_out="Check `explorers` in workflow/config.yaml, and run the same command.",
         ) from None
     height = tip + policy.beacon_after
     _say(
@@ -74,7 +74,8 @@ def stamp_manifests(
                 if required:
                     raise RecordError(
                         f"{proof.relative_to(folder).as_posix()} is gone, and calls were made under it. A "
-                        "new stamp would not show what came first. Restore the file from a copy."
+                        "new stamp would not show what came first.",
+                        way_out="Restore the file from a copy.",
                     )
                 continue
             name = f"amendment {number}" if number else "the registration"
@@ -83,9 +84,10 @@ def stamp_manifests(
             except UnavailableError as error:
                 if required:
                     raise UnfinishedError(
-                        f"Too few calendars accepted the hash of {name} ({error}), so no call is made under "
-                        "it. Check the network and `calendars` in workflow/config.yaml, then run the study "
-                        "again."
+                        f"Too few calendars accepted the hash of {name} ({error}), so no call is made "
+                        "under it.",
+                        way_out="Check the network and `calendars` in workflow/config.yaml, then run the "
+                        "study again.",
                     ) from None
                 _say(f"No calendar accepted the hash of {name} ({error}). Going on: it is not timestamped.")
 

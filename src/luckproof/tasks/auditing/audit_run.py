@@ -245,7 +245,8 @@ def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable
         if mixed := Seen(folder).mixed():
             raise UnfinishedError(
                 f"{mixed[0]} was changed while the audit ran, so its replies come from two versions of your "
-                "code, and there is no verdict. The same command audits the code as it is now."
+                "code, and there is no verdict.",
+                way_out="The same command audits the code as it is now.",
             )
     return result | {"notes": [note, *result["notes"]]} if note else result
 
