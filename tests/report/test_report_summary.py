@@ -1,6 +1,7 @@
 import random
 import re
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from analysed import ROOT, play
@@ -23,6 +24,17 @@ from luckproof.report.summary import summary_lines
 @pytest.fixture(scope="module")
 def study():
     return play({"model": {"error": 0}}, worlds=64, as_real=["model"])
+
+
+@cache
+def of_80_worlds():
+    """Enough to bound a contrast of four cells."""
+    return play({"model": {}}, worlds=80, as_real=["model"])
+
+
+@cache
+def with_a_remedy():
+    return play({"a": {"error": 0}}, worlds=200, remedies=["change-nothing"])
 
 
 def said(played, **facts):
@@ -48,7 +60,7 @@ def said(played, **facts):
     ],
 )
 def test_carrying_bad_luck_needs_the_interaction_and_harm(errs_in, claim):
-    study = play({"model": {}}, worlds=80, as_real=["model"])  # Enough to bound a contrast of four cells.
+    study = of_80_worlds()
     rows = [
         {**r, "worse": int(f"{r['outcome']}/{r['memory']}" in errs_in)} for r in study.tables["decisions"]
     ]
@@ -61,7 +73,7 @@ def test_carrying_bad_luck_needs_the_interaction_and_harm(errs_in, claim):
     [(1, "It is not shown to have removed any harm."), (0, "It removed 1 to 8 points of that.")],
 )
 def test_a_remedy_is_shown_with_the_harm_without_it_and_what_it_removed(left, words):
-    played = play({"a": {"error": 0}}, worlds=200, remedies=["change-nothing"])
+    played = replace(with_a_remedy(), tables=dict(with_a_remedy().tables))
 
     def errs(row):
         is_hit = (row["decision"], row["outcome"], row["memory"]) == ("good", "failure", "own") and row[

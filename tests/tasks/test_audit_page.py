@@ -77,6 +77,7 @@ def test_a_memory_that_stores_nothing_passes_no_question(provider, capsys, monke
     assert "stored an entry in 0 of 16" in finding["reason"]
 
 
+@pytest.mark.end_to_end
 def test_a_pass_says_how_wide_its_margin_was(monkeypatch):
     leads = []
     monkeypatch.setattr(results, "write_page", lambda run, pdf, lead: leads.append(lead))
@@ -96,6 +97,7 @@ def test_the_status_plans_as_many_calls_as_the_forecast(provider, capsys, monkey
     assert status.planned == cost.calls == 68
 
 
+@pytest.mark.end_to_end
 def test_several_findings_fit_the_first_screen_and_the_gravest_leads():
     models = [f"--model=simulated/{name}-luck" for name in ("ignores", "carries")]
     versions = [INSTRUCTION, f"--instruction={EXAMPLES / 'reflect-after.md'}", "--only-mine"]
@@ -108,6 +110,7 @@ def test_several_findings_fit_the_first_screen_and_the_gravest_leads():
     assert word_count(re.sub("<[^>]*>", " ", seen)) <= MOST_WORDS
 
 
+@pytest.mark.end_to_end
 def test_the_next_audit_is_no_larger_than_a_likely_failure_needs(monkeypatch, capsys):
     monkeypatch.setattr(results, "write_page", lambda *_: None)
     rates = ["--param=carry=1", "--param=lucky=0", "--param=error=0"]

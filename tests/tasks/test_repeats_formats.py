@@ -1,5 +1,6 @@
 """`luckproof repeats` on each format as its tool saves it. The traces are made up, after real ones."""
 
+import copy
 import json
 import struct
 import zipfile
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 
 import pyarrow
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from test_repeats import ERROR, JUNK, USER, Probes, conversation, f, places, repeats, totals
 
@@ -405,19 +406,20 @@ def test_sharegpt_with_calls_between_tags(repeats):
     assert counts(repeats([{"conversations": turns}])) == {"calls": 4, "failed": 4, "repeats_blind": 2}
 
 
-@pytest.mark.parametrize("name", FILES)
 @settings(max_examples=25)
-@given(data=st.data())
-def test_a_damaged_trace_is_refused_or_counted(name, data):
-    saved = values(name)
-    saved = saved if name in (*LOGS, "plain.jsonl") else saved[0]
-    for _ in range(3):
-        every = list(places(saved))  # Hypothesis is slow to sample from values as large as these.
-        holder, key = every[data.draw(st.integers(0, len(every) - 1))]
-        holder[key] = data.draw(JUNK)
-    try:
-        Recogniser().read(saved)
-    except ValueError:
-        return
-    found = totals(saved, Probes())
-    assert found["repeats"] <= found["calls"] >= found["results"] >= found["failed"] + found["declined"]
+@given(st.lists(JUNK, min_size=3, max_size=3), st.randoms(use_true_random=True))
+def test_a_damaged_trace_is_refused_or_counted(junk, draws):
+    """Drawing junk takes longer than reading a trace, so one draw damages them all."""
+    for name in FILES:
+        note(name)
+        saved = values(name)
+        saved = saved if name in (*LOGS, "plain.jsonl") else saved[0]
+        for value in copy.deepcopy(junk):
+            holder, key = draws.choice(list(places(saved)))
+            holder[key] = value
+        try:
+            Recogniser().read(saved)
+        except ValueError:
+            continue
+        found = totals(saved, Probes())
+        assert found["repeats"] <= found["calls"] >= found["results"] >= found["failed"] + found["declined"]

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from luckproof.analysis.notes import Note
@@ -81,7 +81,7 @@ def report_files(
         "script": Markup(script),
         "script_hash": _base64(hashlib.sha256(script.encode()).digest()),
     }
-    template = templates().get_template("report.html.j2")
+    template = _page_template()
     page = template.render(context, browser=None).encode(errors="replace")
     if browser:
         packed = browser.packed(MAX_PAGE_BYTES - len(page) - _NOTICE_BYTES)
@@ -146,7 +146,12 @@ def _finished(found: Findings, table: Table) -> Table:
 
 
 @cache
+def _page_template() -> Template:
+    return templates().get_template("report.html.j2")
+
+
 def templates() -> Environment:
+    """A new one each time, since a caller may add filters that hold its own result."""
     environment = Environment(
         loader=PackageLoader("luckproof.report", "assets"),
         autoescape=True,
