@@ -177,12 +177,13 @@ def working_experiment(
     seed: str | None = None,
     methods: Versions | None = None,
     given: Mapping[str, str] | None = None,
+    alike: Mapping[str, str] | None = None,
 ) -> Experiment:
-    """From the files as the user has them now. `given` stands in for some of them."""
+    """From the files as the user has them now. `given` and `alike` are as for `Materials`."""
     if not (root / "protocol").is_dir():
         way_out = "Go to a study folder, or make one: `luckproof init DIR`."
         raise InputError(f"{root} has no protocol/ folder.", way_out=way_out)
-    materials = Materials(root, given)
+    materials = Materials(root, given, alike)
     try:
         document = protocol_document(materials, name)
         if not any(map(is_frozen, (root / "records" / name).glob("*"))):

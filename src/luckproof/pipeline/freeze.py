@@ -166,10 +166,8 @@ def write_registration(
     files, documents = experiment.materials.used, {}
     if mode == CONFIRMATORY:
         given = public_texts(experiment, set_addresses_aside(root, settings.protocol), frozen={})
-        if (
-            given
-        ):  # It is loaded again, since the name of a built file depends on the very text of its sources.
-            files = working_experiment(root, settings.protocol, given=given).materials.used
+        if given:  # It is loaded again, since a built file is named after the very text of its sources.
+            files = working_experiment(root, settings.protocol, given=given, alike=files).materials.used
         fields |= _history(root, experiment) | beacon_fields(experiment.protocol.timestamp, settings)
         fields["other_runs"] = runs_to_list(folder, experiment)
         example = working_experiment(root, settings.protocol, seed="example", given=given)

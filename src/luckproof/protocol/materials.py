@@ -80,9 +80,17 @@ def sha256_text(text: str) -> str:
 
 
 class Materials:
-    def __init__(self, root: Path | None, given: Mapping[str, str] | None = None) -> None:
-        """Files come from `given`, then from under `root`."""
-        self._root = root
+    def __init__(
+        self,
+        root: Path | None,
+        given: Mapping[str, str] | None = None,
+        alike: Mapping[str, str] | None = None,
+    ) -> None:
+        """Files come from `given`, then from under `root`.
+
+        `alike` are the same files but for their comments. What was built from those is not built again.
+        """
+        self._root, self._alike = root, alike or {}
         self._given = given or {}
         self.used: dict[str, str] = {}
         self.code: set[str] = set()
@@ -175,9 +183,10 @@ class Materials:
         """
         path = f"{BUILT}/{name}-{sha256_text(json.dumps(recipe, sort_keys=True))[:12]}.jsonl"
         if self._root is not None and not self.exists(path):
-            if slow:
+            known = [text for other, text in self._alike.items() if other.startswith(f"{BUILT}/{name}-")]
+            if slow and not known:
                 print(f"Building {path}. This is done once.", file=sys.stderr)
-            write_atomically(self._root / path, build())
+            write_atomically(self._root / path, known[0] if known else build())
         return path, self.text(path, "the built items")
 
     def _read(self, path: str, named_by: str) -> str:

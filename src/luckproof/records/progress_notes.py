@@ -13,6 +13,7 @@ from typing import BinaryIO
 from luckproof.errors import RecordError
 from luckproof.protocol.files import is_locked, lock, version_of, write_atomically
 from luckproof.records.journal import Journal, work_path
+from luckproof.records.run_journals import RunJournals, endpoint_of
 from luckproof.records.stored import decode
 from luckproof.records.tally import Tally
 
@@ -68,9 +69,9 @@ def read_progress(journal: Path) -> Progress:
         if note.state == "running":
             note.state = "interrupted"
         if note.format != _FORMAT:
-            opened = Journal(journal)
-            note.tally = opened.tally
-            note.failing = [call for call, history in opened.histories.items() if history.used_up]
+            note.tally = Journal(journal).tally
+            if note.state == "stopped":
+                note.failing = RunJournals(journal.parents[2]).used_up(endpoint_of(journal))
         return note
     if _can_restore(journal):
         return Progress("stopped", note.message, tally=note.tally)

@@ -78,10 +78,8 @@ def accepted(body: Json, format_: str) -> Json:
     if tools := kept.pop("tools", None):
         kinds = [str(tool.get("type") or "custom") for tool in tools]
         dropped += [f"tools.{kind}" for kind in kinds if not _OWN_TOOLS.fullmatch(kind)]
-        if client_side := [
-            tool for tool, kind in zip(tools, kinds, strict=True) if _OWN_TOOLS.fullmatch(kind)
-        ]:
-            kept["tools"] = client_side
+        if passed := [tool for tool, kind in zip(tools, kinds, strict=True) if _OWN_TOOLS.fullmatch(kind)]:
+            kept["tools"] = passed
     # The conversation goes last. A request then starts as the one before did, which is cheapest to journal.
     turns = FORMATS[format_].turns
     kept[turns] = kept.pop(turns)

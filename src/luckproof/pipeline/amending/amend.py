@@ -127,7 +127,9 @@ def _write_amendment(
     if key := unamendable_change(old.protocol, new.protocol):
         raise _refusal(name, "an amendment cannot change this.", new.protocol.document.where(key))
     if public := public_texts(new, {}, last.files):
-        new = working_experiment(root, name, CONFIRMATORY, old.seed, methods, given | public)
+        new = working_experiment(
+            root, name, CONFIRMATORY, old.seed, methods, given | public, new.materials.used
+        )
     judges = _replaced_judges(run, new, journals, change)
     withdrawn = list(dict.fromkeys([*run.withdrawn, *(new.protocol.endpoint(i).id for i in change.withdraw)]))
     failing = (new.protocol.endpoint(id_).id for id_ in change.give_up)
