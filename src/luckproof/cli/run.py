@@ -1,10 +1,12 @@
 """`luckproof run [NAME]`: what a Snakemake target does, in one process."""
 
 import argparse
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from luckproof.cli import Command, chosen_protocol
+from luckproof.errors import InputError
 from luckproof.protocol.settings import load_settings
 from luckproof.protocol.yaml_text import parse_yaml
 
@@ -32,11 +34,13 @@ def run_target(arguments: argparse.Namespace) -> Path | None:
     if arguments.target == "power":
         from luckproof.tasks.planning.power import run_power
 
+        _announce(root, settings.protocol)
         run_power(root, settings)
         return None
     if arguments.target == "publish":
         from luckproof.tasks.publishing.publish import BUNDLE, publish
 
+        _announce(root, settings.protocol)
         publish(root, settings)
         return root / "records" / settings.protocol / BUNDLE
 
@@ -53,6 +57,15 @@ def run_target(arguments: argparse.Namespace) -> Path | None:
         finish(root, registered, settings)
         print("\n".join(closing_lines(registered)))
     return registered.folder
+
+
+def _announce(root: Path, name: str) -> None:
+    """For a target that starts no run, as a run announces itself."""
+    from luckproof.pipeline.experiment import working_experiment
+    from luckproof.pipeline.preflight import announce
+
+    with suppress(InputError):  # The target itself says what is wrong, if it needs the working files.
+        announce(working_experiment(root, name).protocol, "luckproof run NAME")
 
 
 def _setting(text: str) -> tuple[str, str]:
