@@ -6,10 +6,10 @@ from pathlib import Path
 
 from luckproof.cli import Command, chosen_protocol
 from luckproof.pipeline.describing.progress_screen import print_table
-from luckproof.pipeline.describing.reply_text import printable
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.protocol.protocols import refuse_retired
 from luckproof.protocol.settings import load_settings
+from luckproof.protocol.text import printable
 from luckproof.report.numbers import counted
 from luckproof.tasks.planning.preview import Cell, cells_of, message_lines, picked
 

@@ -12,6 +12,7 @@ from luckproof.pipeline.describing import reply_text
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run, open_run
 from luckproof.protocol.calls import Key
+from luckproof.protocol.text import printable
 from luckproof.protocol.validation import NAME_PATTERN
 from luckproof.records.bundle import open_record
 from luckproof.records.run_journals import RunJournals, endpoint_of
@@ -95,11 +96,7 @@ def _print_prompts(journals: RunJournals, keys: list[Key], whole: bool) -> None:
             if said and said[-1] and not whole:
                 parts[: said[-1]] = [(f"{said[-1]:,} earlier turns", "--whole shows them.")]
             parts.append(("reply", reply_text.reply_text(journal.reply(answer))))
-            print(
-                reply_text.printable(
-                    f"=== {key}\n" + "".join(f"--- {heading}\n{text}\n" for heading, text in parts)
-                )
-            )
+            print(printable(f"=== {key}\n" + "".join(f"--- {heading}\n{text}\n" for heading, text in parts)))
 
 
 def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from luckproof.protocol.calls import Json
+from luckproof.protocol.text import printable
 from luckproof.report.numbers import counted
 
 _MOST_TOOLS = 15
@@ -152,4 +153,4 @@ def _aligned(rows: Sequence[Sequence[str]], left: Sequence[int]) -> Iterator[str
 
 def _printable(text: str) -> str:
     """A transcript's text must not drive the terminal, or pass for a line of ours."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return printable(text, kept="")

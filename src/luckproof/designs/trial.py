@@ -14,12 +14,12 @@ from luckproof.designs.wording import OnFilledCells, is_empty, needed_columns
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Json, Key, Reply, Request
+from luckproof.protocol.text import some
 
 Requests = dict[tuple[str, str], list[Request]]
 """By stage and place."""
 _MOST_HANDS = 4
 _FIRST_ROUNDS = 3
-_ROWS_NAMED = 5
 
 
 def try_out(script: Script) -> list[Requests]:
@@ -146,8 +146,7 @@ def empty_cells(script: Script) -> Iterator[str]:
 def _empty_rows(script: Script, column: str, start: int = 0) -> str:
     """The first few in words."""
     rows = [str(n + 1) for n in range(start, script.worlds.count) if is_empty(script.worlds.row(n)[column])]
-    more = f" and {len(rows) - _ROWS_NAMED:,} more" if len(rows) > _ROWS_NAMED else ""
-    return ", ".join(rows[:_ROWS_NAMED]) + more
+    return some(rows)
 
 
 def idle_factors(script: Script, trials: list[Requests]) -> Iterator[str]:

@@ -4,6 +4,8 @@ import codecs
 import re
 import sys
 from collections import UserString
+from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 
 from luckproof.errors import InputError, Place
@@ -45,6 +47,17 @@ def read_text(path: Path, name: str) -> str:
 def one_line(text: str) -> str:
     """A stranger's text must not drive the terminal, or fake a line of ours."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def printable(text: str, kept: str = "\n\t") -> str:
+    """With an escape for each character that could drive the terminal, and is not among `kept`."""
+    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text)
+
+
+def some(names: Collection[str], most: int = 5) -> str:
+    """The first few between commas, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(islice(names, most)) + more
 
 
 class LongText(UserString):

@@ -14,13 +14,13 @@ import msgspec
 
 from luckproof.errors import InputError
 from luckproof.protocol.files import sha256_file, write_atomically
+from luckproof.protocol.text import some
 from luckproof.records.bundle import files_under
 from luckproof.records.stored import sound_lines
 
 LIST = ".luckproof-wrote.jsonl"
 KEPT = "kept"
 RESULTS = ("estimates.csv", "robustness.csv", "coefficients.csv", "heterogeneity.csv", "report.html")
-_MOST_NAMED = 5
 
 
 class _Written(msgspec.Struct):
@@ -158,9 +158,8 @@ class Outputs:
 
     def _tell_of(self, kept: list[Path]) -> None:
         if kept:
-            names = ", ".join(path.relative_to(self.folder / KEPT).as_posix() for path in kept[:_MOST_NAMED])
-            more = f" and {len(kept) - _MOST_NAMED:,} more" if len(kept) > _MOST_NAMED else ""
-            said = f"Kept in {self.folder / KEPT}/, since they may hold your work: {names}{more}."
+            names = some([path.relative_to(self.folder / KEPT).as_posix() for path in kept])
+            said = f"Kept in {self.folder / KEPT}/, since they may hold your work: {names}."
             print(said, file=sys.stderr)
 
 

@@ -12,6 +12,7 @@ from luckproof.analysis.plan.terms import Across, Cell, Measure, Part, Side, spe
 from luckproof.errors import InputError, Place
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Json
+from luckproof.protocol.text import some
 from luckproof.protocol.validation import did_you_mean
 
 MAX_CELLS = 2000
@@ -116,8 +117,7 @@ def _require_factors(selector: Json, factors: Sequence[str], where: Place) -> No
 
 
 def _some(cells: Sequence[Cell]) -> str:
-    more = f" and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else ""
-    return ", ".join(map(spelled, cells[:_MOST_NAMED])) + more
+    return some(list(map(spelled, cells)), _MOST_NAMED)
 
 
 def parts_of(measure: Measure, selections: Sequence[Selection], entry: Block, *keys: str) -> tuple[Part, ...]:

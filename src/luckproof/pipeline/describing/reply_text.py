@@ -19,7 +19,7 @@ from luckproof.designs.study import Stage
 from luckproof.pipeline.experiment import Experiment
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import OK, UNAVAILABLE, Json, Key, Reply
-from luckproof.protocol.text import one_line
+from luckproof.protocol.text import one_line, printable
 from luckproof.records.run_journals import RunJournals
 from luckproof.report.numbers import counted
 
@@ -109,11 +109,6 @@ def missing_lines(
 
 def _shortened(text: str, whole: bool = False) -> str:
     return text if whole or len(text) <= _START + _END else f"{text[:_START]} [...] {text[-_END:]}"
-
-
-def printable(text: str) -> str:
-    """A model's or a stranger's text must not drive the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 def side_by_side(

@@ -12,6 +12,7 @@ from luckproof.pipeline.runs.run import Run
 from luckproof.pipeline.verifying.strength import Claim, Tell
 from luckproof.protocol.calls import Column, Json
 from luckproof.protocol.protocols import POOLED
+from luckproof.protocol.text import some
 from luckproof.records.bundle import FOLDER_LITTER, files_under
 from luckproof.records.outputs import LIST
 from luckproof.records.run_journals import RunJournals
@@ -20,7 +21,6 @@ from luckproof.report.numbers import counted, interval
 
 _SCRATCH = ("work/", LIST, ".gitattributes", "registration.deposit.json")
 _LIKE_RESULTS = (".parquet", "estimates.csv", "robustness.csv", *(f"{name}.csv" for name in MODEL_TABLES))
-_MOST_NAMED = 5
 
 
 def check_tables(run: Run, journals: RunJournals, tables: Tables, bundled: bool, tell: Tell) -> None:
@@ -109,9 +109,7 @@ def unchecked_files(run: Run, bundled: bool, finished: bool, tell: Tell) -> list
                 way_out="Move it out.",
             )
     if strays:
-        more = f" and {len(strays) - _MOST_NAMED:,} more" if len(strays) > _MOST_NAMED else ""
-        named = ", ".join(strays[:_MOST_NAMED])
-        tell(Claim("note", f"No part of the record, and not checked: {named}{more}."))
+        tell(Claim("note", f"No part of the record, and not checked: {some(strays)}."))
     prose = ("".join(name.partition("/")[:2]) for name in names if name not in strays)
     return sorted(dict.fromkeys(prose), key=lambda name: name != REPORT)
 

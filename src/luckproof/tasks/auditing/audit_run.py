@@ -33,7 +33,7 @@ from luckproof.protocol.calls import Json, Key
 from luckproof.protocol.files import lock, write_atomically
 from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.settings import Settings
-from luckproof.protocol.text import read_text
+from luckproof.protocol.text import read_text, some
 from luckproof.records.outputs import LIST, RESULTS
 from luckproof.records.registration.manifest import is_frozen
 from luckproof.records.run_journals import RunJournals, fixed_shards
@@ -153,7 +153,7 @@ def _make_room(folder: Path, audit: Audit, loaded: Sequence[Reading]) -> str | N
     if answered and not changed:
         changed = _changed_without_notes(folder, audit, loaded) or _other_surroundings(folder, audit, loaded)
     if changed:
-        what = changed[0] + (f" and {len(changed) - 1:,} more" if changed[1:] else "")
+        what = some(changed, 1)
         why = f"{what} changed after the half-done one began"
         return f"This is a new audit, since {why}. That one is kept in {_set_aside(folder)}."
     began = run.manifests[0].fields["created"][:10]

@@ -19,7 +19,7 @@ from luckproof.analysis.plan.terms import spelled
 from luckproof.errors import InputError
 from luckproof.pipeline.results import write_results
 from luckproof.protocol.calls import Json
-from luckproof.protocol.text import one_line, read_text
+from luckproof.protocol.text import one_line, read_text, some
 from luckproof.protocol.yaml_text import Document, as_yaml, parse_yaml
 from luckproof.records.outputs import Outputs
 from luckproof.report.cases import NO_TRANSCRIPTS
@@ -34,7 +34,7 @@ from luckproof.tasks.importing.import_findings import as_stored, findings_of
 from luckproof.tasks.importing.import_folder import About
 from luckproof.tasks.importing.layout import Layout
 from luckproof.tasks.importing.result_files import hashed
-from luckproof.tasks.importing.source import Reading, Roles, label_of, some
+from luckproof.tasks.importing.source import Reading, Roles, label_of
 from luckproof.tasks.importing.table_files import from_frame, table_at
 from luckproof.tasks.publishing.load import load_tables
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from luckproof.errors import InputError, Place
 from luckproof.protocol.calls import OK, Json
+from luckproof.protocol.text import some
 from luckproof.report.numbers import counted
 from luckproof.tasks.importing import import_folder
 from luckproof.tasks.importing.conditions import QUESTIONS, TRUTHS, Compared, Identities, settings_among
@@ -35,7 +36,6 @@ from luckproof.tasks.importing.source import (
     in_rows,
     label_of,
     require_columns,
-    some,
     text_of,
     told_apart,
 )

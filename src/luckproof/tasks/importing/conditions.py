@@ -9,9 +9,10 @@ import pandas as pd
 
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
+from luckproof.protocol.text import some
 from luckproof.report.numbers import counted
 from luckproof.tasks.importing.layout import MAX_ENDPOINTS
-from luckproof.tasks.importing.source import FILE, ITEMS, Reading, in_rows, label_of, some, text_of
+from luckproof.tasks.importing.source import FILE, ITEMS, Reading, in_rows, label_of, text_of
 
 QUESTIONS = ("input", "question", "problem", "query")
 TRUTHS = ("target", "truth", "gold", "expected", "reference", "ground_truth")

@@ -18,7 +18,7 @@ from luckproof.errors import InputError, RecordError
 from luckproof.pipeline.verifying.stored_checks import check_estimates, require_figures_on_page
 from luckproof.pipeline.verifying.strength import Claim, Tell
 from luckproof.protocol.files import sha256_file
-from luckproof.protocol.text import read_text
+from luckproof.protocol.text import read_text, some
 from luckproof.protocol.yaml_text import Document, parse_yaml
 from luckproof.records.stored import read_stored
 from luckproof.records.tally import Tally
@@ -38,7 +38,7 @@ from luckproof.report.numbers import amount, counted, percent
 from luckproof.tasks.importing import import_folder
 from luckproof.tasks.importing.import_folder import About, Texts
 from luckproof.tasks.importing.layout import TABLE, Layout
-from luckproof.tasks.importing.source import in_rows, some
+from luckproof.tasks.importing.source import in_rows
 
 TextsOf = Callable[[Collection[int]], Texts]
 _MOST_SHOWN = 2000

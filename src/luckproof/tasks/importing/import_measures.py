@@ -14,6 +14,7 @@ from jinja2 import nodes
 from luckproof.designs.script import LANGUAGE
 from luckproof.errors import InputError, Place
 from luckproof.protocol.calls import Json
+from luckproof.protocol.text import some
 from luckproof.tasks.importing import import_folder
 from luckproof.tasks.importing.source import (
     EMPTY,
@@ -25,7 +26,6 @@ from luckproof.tasks.importing.source import (
     label_of,
     number_of,
     require_columns,
-    some,
     text_of,
 )
 

@@ -12,10 +12,10 @@ from luckproof.analysis.plan.terms import Cell, Plan
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Column, Json
 from luckproof.protocol.protocols import POOLED
+from luckproof.protocol.text import some
 from luckproof.protocol.yaml_text import Document
 from luckproof.report.numbers import counted
 from luckproof.tasks.importing import import_folder
-from luckproof.tasks.importing.source import some
 
 TABLE, WORLDS = "rows", "worlds"
 ABSENT = "absent"

@@ -8,8 +8,9 @@ from pathlib import Path
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.files import sha256_file
+from luckproof.protocol.text import some
 from luckproof.tasks.importing.import_folder import is_import
-from luckproof.tasks.importing.source import PLAIN_TABLE, Reading, Roles, Source, some
+from luckproof.tasks.importing.source import PLAIN_TABLE, Reading, Roles, Source
 from luckproof.tasks.importing.table_files import TooManyRows, ending_of, json_document, json_lines, tables_at
 from luckproof.tasks.importing.tools import inspect_ai, lm_eval, promptfoo
 from luckproof.tasks.importing.tools.arms import Run, reading_of

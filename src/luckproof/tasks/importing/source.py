@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from luckproof.errors import InputError
@@ -105,11 +105,6 @@ def number_of(cell: object) -> float:
     if not math.isfinite(value):
         raise NoNumber(EMPTY if math.isnan(value) else NOT_A_NUMBER)
     return value
-
-
-def some(names: Collection[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(islice(names, most)) + more
 
 
 def in_rows(counts: Mapping[str, int]) -> list[str]:

@@ -22,11 +22,11 @@ from luckproof.protocol.calls import Column, Json
 from luckproof.protocol.files import locked, now, write_atomically
 from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.settings import load_settings
+from luckproof.protocol.text import some
 from luckproof.records.bundle import open_record
 from luckproof.records.label_files import Sheet, add_sheet, read_sheets
 from luckproof.records.run_journals import RunJournals
 from luckproof.records.tables import csv_text
-from luckproof.tasks.importing.source import some
 from luckproof.tasks.importing.table_files import from_csv
 from luckproof.tasks.publishing.reanalyse import refuse_to_write_in
 

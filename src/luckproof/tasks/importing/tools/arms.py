@@ -9,6 +9,7 @@ from statistics import fmean
 
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
+from luckproof.protocol.text import some
 from luckproof.tasks.importing.source import (
     ERROR,
     ITEMS,
@@ -22,7 +23,6 @@ from luckproof.tasks.importing.source import (
     cause_of,
     label_of,
     number_of,
-    some,
     text_of,
 )
 from luckproof.tasks.importing.table_files import columns_in
