@@ -20,7 +20,7 @@ from scipy import stats
 from luckproof.analysis.estimator_versions import ESTIMATOR
 from luckproof.analysis.judging import Judge, weigh
 from luckproof.analysis.plan.terms import CLUSTERED, GENERAL
-from luckproof.analysis.power.diagnosis import diagnose
+from luckproof.analysis.power.simulated_studies import diagnose
 from luckproof.analysis.sets import MatchedSets
 from luckproof.analysis.verdicts import INSIDE, confirms, confirms_here
 from luckproof.pipeline.experiment import working_experiment

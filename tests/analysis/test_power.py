@@ -12,9 +12,9 @@ from declared import HIGH_LESS_LOW, Declared, plan_text
 from scipy import stats
 
 from luckproof.analysis.judging import Judge, weigh
-from luckproof.analysis.power.diagnosis import diagnose, family_of, simulated_cells
 from luckproof.analysis.power.pilot import assumed_from, spreads_as_in_pilot
-from luckproof.analysis.power.scenario import Scenario, as_assumed, kinds_of, with_raised_cells
+from luckproof.analysis.power.simulated_answers import Scenario, as_assumed, kinds_of, with_raised_cells
+from luckproof.analysis.power.simulated_studies import diagnose, family_of, simulated_cells
 from luckproof.analysis.results import ESTIMATE_COLUMNS, ROBUSTNESS_COLUMNS
 from luckproof.analysis.sets import MatchedSets
 from luckproof.errors import InputError

@@ -8,7 +8,7 @@ import pytest
 from audited import EXAMPLES, learning_text, planned
 
 from luckproof.analysis.judging import Judge
-from luckproof.analysis.power.diagnosis import diagnose
+from luckproof.analysis.power.simulated_studies import diagnose
 from luckproof.analysis.sets import MatchedSets
 from luckproof.analysis.verdicts import INSIDE
 from luckproof.cli import main

@@ -7,9 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from luckproof.analysis.notes import Note, Reason, Remark, because, remarks_of
 from luckproof.protocol.calls import Column, Json
-from luckproof.records.stored import decode
 
 Tables = Mapping[str, Iterable[Json]]
 """Each can be gone through more than once."""
@@ -267,7 +268,7 @@ class Results:
         """Stored rows with the reasons of `reasons_json` put back. None unless those give the same words."""
         rows = [*self.estimates, *self.robustness]
         try:
-            stored = decode(text, list[list[tuple[str, Json]]])
+            stored = msgspec.convert(json.loads(text), list[list[tuple[str, Json]]])
             notes = [Note.of(*(Remark(Reason[code], fields) for code, fields in note)) for note in stored]
         except (ValueError, KeyError, TypeError):
             return None

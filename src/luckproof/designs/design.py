@@ -12,7 +12,7 @@ from luckproof.designs.clusters import Clusters, clusters_of
 from luckproof.designs.description import describe
 from luckproof.designs.design_schema import KEYS, MAX_CALLS
 from luckproof.designs.episodes import Visit, asking
-from luckproof.designs.labelling import can_be_labelled
+from luckproof.designs.label_questions import can_be_labelled
 from luckproof.designs.measures import Measure
 from luckproof.designs.script import GENERATOR, LANGUAGE, PARSER, Scene, Script
 from luckproof.designs.stages import DeclaredStage, Use

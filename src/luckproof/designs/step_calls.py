@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from luckproof.designs.answers import Answer, reply_with, schema_of
-from luckproof.designs.commands import as_typed
+from luckproof.designs.command_step import as_typed
 from luckproof.designs.measures import measured, status_of
 from luckproof.designs.reading.readings import Reading
 from luckproof.designs.stages import DeclaredStage

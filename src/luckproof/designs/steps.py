@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from luckproof.designs.answers import Answer
-from luckproof.designs.commands import OWN_VARIABLE, Command, freeze_function
+from luckproof.designs.command_step import OWN_VARIABLE, Command, freeze_function
 from luckproof.designs.wording import Entry, Filling, filled
 from luckproof.errors import InputError
 from luckproof.protocol.assumed import level

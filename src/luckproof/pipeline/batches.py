@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from luckproof.endpoints.batch.collecting import abandon_batch
+from luckproof.endpoints.batch.ending import abandon_batch
 from luckproof.endpoints.batch.offers import OFFERS, provider_of
 from luckproof.errors import InputError, UnfinishedError
 from luckproof.pipeline.jobs import Job

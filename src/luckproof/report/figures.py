@@ -15,8 +15,8 @@ from luckproof.analysis.plan.plan_figures import MOST_ROWS
 from luckproof.analysis.plan.terms import Contrast
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import POOLED
-from luckproof.report import drawing
-from luckproof.report.drawing import ACCENT, GREY, INK, house_style, new_figure, saved
+from luckproof.report import figure_style
+from luckproof.report.figure_style import ACCENT, GREY, INK, house_style, new_figure, saved
 from luckproof.report.findings import Findings
 from luckproof.report.numbers import interval, percent, signed
 from luckproof.report.result_tables import whether_endpoints_differ
@@ -214,15 +214,15 @@ def _lines(found: Findings, spec: Json, width: float, footer: str) -> Figure:
         for label, names in lines.items():
             number, look = series.index(label), spec["styles"][label]
             style: Json = {
-                "color": drawing.LINE_COLOURS[look % len(drawing.LINE_COLOURS)],
-                "marker": drawing.MARKERS[look % len(drawing.MARKERS)],
+                "color": figure_style.LINE_COLOURS[look % len(figure_style.LINE_COLOURS)],
+                "marker": figure_style.MARKERS[look % len(figure_style.MARKERS)],
                 "markersize": 5 if step == 1 else 3,
             }
             places = [n + apart * (number - (len(series) - 1) / 2) for n in range(len(ticks))]
             rows = [found.results.find(name, POOLED) for name in names]
             heights = [math.nan if not row or row["estimate"] is None else row["estimate"] for row in rows]
             legend[label] = axes.plot(
-                places, heights, linestyle=drawing.DASHES[look % len(drawing.DASHES)], **style
+                places, heights, linestyle=figure_style.DASHES[look % len(figure_style.DASHES)], **style
             )[0]
             for place, name, row in zip(places, names, rows, strict=True):
                 if row is None or row["estimate"] is None:

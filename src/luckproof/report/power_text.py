@@ -7,7 +7,7 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from luckproof.analysis.plan.terms import EQUIVALENCE, Contrast
 from luckproof.protocol.calls import Json
-from luckproof.report.drawing import ACCENT, DASHES, GREY, MARKERS, house_style, new_figure, saved
+from luckproof.report.figure_style import ACCENT, DASHES, GREY, MARKERS, house_style, new_figure, saved
 from luckproof.report.numbers import counted, percent
 
 

@@ -11,7 +11,7 @@ from scipy import optimize
 from luckproof.analysis.intervals import by_world
 from luckproof.analysis.judging import Judge
 from luckproof.analysis.plan.terms import ROUND, Contrast, Measure
-from luckproof.analysis.power.scenario import USUAL_PERSISTENCE, Scenario, chances_around
+from luckproof.analysis.power.simulated_answers import USUAL_PERSISTENCE, Scenario, chances_around
 from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Json
 

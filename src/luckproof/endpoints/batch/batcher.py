@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from luckproof.endpoints.attempt import Fault
 from luckproof.endpoints.batch.batch_api import ApiError, Remote
-from luckproof.endpoints.batch.collecting import Collection, close_batch
+from luckproof.endpoints.batch.ending import Collection, close_batch
 from luckproof.endpoints.batch.offers import FIRST_BATCH_CALLS, OFFERS, provider_of
 from luckproof.endpoints.batch.provider_apis import APIS
 from luckproof.endpoints.batch.tracking import Draft, NeverCreatedError, Tracker, explaining_lasting_faults

@@ -13,7 +13,7 @@ from typing import IO, TypeVar
 
 from luckproof.endpoints.attempt import Fault
 from luckproof.endpoints.batch.batch_api import ApiError, BatchApi, Remote
-from luckproof.endpoints.batch.collecting import Results
+from luckproof.endpoints.batch.ending import Results
 from luckproof.endpoints.batch.offers import Offer
 from luckproof.endpoints.hosted.translate import Wire
 from luckproof.endpoints.pacing import backoff, rest

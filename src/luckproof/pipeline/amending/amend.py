@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from luckproof.endpoints.batch.collecting import abandon_batch
+from luckproof.endpoints.batch.ending import abandon_batch
 from luckproof.endpoints.hosted.reader_versions import READER
 from luckproof.errors import InputError, UnfinishedError
 from luckproof.pipeline.amending.differences import forewarning

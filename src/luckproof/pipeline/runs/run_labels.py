@@ -8,7 +8,7 @@ from statistics import fmean
 
 from luckproof.analysis.plan.terms import Validation
 from luckproof.designs.design import FactorialDesign
-from luckproof.designs.labelling import Question
+from luckproof.designs.label_questions import Question
 from luckproof.errors import RecordError
 from luckproof.pipeline.runs.replay import Replay, Tables
 from luckproof.protocol.calls import Json, Key, Request

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from luckproof.analysis.plan.terms import Validation
-from luckproof.designs.labelling import Question
+from luckproof.designs.label_questions import Question
 from luckproof.errors import InputError, RecordError
 from luckproof.pipeline.amending.differences import amendments_of
 from luckproof.pipeline.amending.registered import Analysis

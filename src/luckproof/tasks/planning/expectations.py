@@ -8,9 +8,15 @@ from pathlib import Path
 from luckproof.analysis.judging import Judge
 from luckproof.analysis.plan.plan_schema import DEFAULT_POWER
 from luckproof.analysis.plan.terms import Contrast, Measure, Plan
-from luckproof.analysis.power.diagnosis import can_simulate, family_of, simulated_cells, true_value
 from luckproof.analysis.power.pilot import assumed_from, spreads_as_in_pilot
-from luckproof.analysis.power.scenario import Population, Scenario, as_assumed, kinds_of, with_raised_cells
+from luckproof.analysis.power.simulated_answers import (
+    Population,
+    Scenario,
+    as_assumed,
+    kinds_of,
+    with_raised_cells,
+)
+from luckproof.analysis.power.simulated_studies import can_simulate, family_of, simulated_cells, true_value
 from luckproof.analysis.results import Results
 from luckproof.errors import InputError
 from luckproof.pipeline.experiment import Experiment

@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import NormalDist
 
 from luckproof.analysis.plan.terms import Contrast, Plan
-from luckproof.analysis.power.diagnosis import DIAGNOSIS_COLUMNS, diagnose
-from luckproof.analysis.power.scenario import Scenario
+from luckproof.analysis.power.simulated_answers import Scenario
+from luckproof.analysis.power.simulated_studies import DIAGNOSIS_COLUMNS, diagnose
 from luckproof.pipeline.experiment import working_experiment
 from luckproof.pipeline.forecast import Forecast, assumptions, dollars, forecast, total
 from luckproof.protocol.calls import Column, Json

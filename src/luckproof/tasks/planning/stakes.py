@@ -17,7 +17,7 @@ def stake_notes(root: Path, experiment: Experiment) -> list[str]:
     if plan.inference != T_AND_BETTING or plan.estimator.inference != GENERAL:
         return []
     # Only now: numpy and scipy are slow to import.
-    from luckproof.analysis.power.diagnosis import diagnose
+    from luckproof.analysis.power.simulated_studies import diagnose
     from luckproof.tasks.planning.expectations import expectations
 
     try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from luckproof.analysis.plan.loading import CANNOT_BE_LABELLED
 from luckproof.analysis.plan.plan_schema import PER_CELL
 from luckproof.analysis.plan.terms import Validation
-from luckproof.designs.labelling import Question
+from luckproof.designs.label_questions import Question
 from luckproof.errors import InputError
 from luckproof.pipeline import results
 from luckproof.pipeline.amending.registered import Analysis

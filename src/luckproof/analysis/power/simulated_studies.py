@@ -9,7 +9,7 @@ import numpy as np
 
 from luckproof.analysis.judging import Judge, weigh
 from luckproof.analysis.plan.terms import ABOVE, BELOW, EQUIVALENCE, Contrast, Measure, Plan
-from luckproof.analysis.power.scenario import Scenario
+from luckproof.analysis.power.simulated_answers import Scenario
 from luckproof.analysis.precision import tidy
 from luckproof.analysis.sets import Flags, Floats
 from luckproof.analysis.verdicts import INSIDE, confirms, confirms_here, loses_a_claim
