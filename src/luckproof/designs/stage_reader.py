@@ -269,11 +269,11 @@ class _StageReader:
         """Finds the step that this one continues, and checks that it can."""
         if not (name := step.continues):
             return
-        entry, own = step.entry["continues"], {other.name: other for other in stage.steps}
+        entry, steps = step.entry["continues"], {other.name: other for other in stage.steps}
         cause = f"`{name}` is no earlier stage, and no step of this one."
-        require_known(name, [*self.earlier, *own], cause, entry.where)
-        home = stage if name in own else self.earlier[name]
-        before = own.get(name, home.steps[-1])
+        require_known(name, [*self.earlier, *steps], cause, entry.where)
+        home = stage if name in steps else self.earlier[name]
+        before = steps.get(name, home.steps[-1])
         if bool(before.command) != bool(step.command):
             cause = "a `command` goes on from a home, and any other call from a conversation."
             raise entry.error(cause, f"Quote the answer of `{name}` in a template instead.")

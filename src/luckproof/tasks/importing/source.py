@@ -191,8 +191,8 @@ class Reading:
 
     @property
     def columns(self) -> list[str]:
-        own = [column for source in self.sources for column in source.columns]
-        return list(dict.fromkeys([*own, FILE, ROW]))
+        given = [column for source in self.sources for column in source.columns]
+        return list(dict.fromkeys([*given, FILE, ROW]))
 
 
 def all_failed(causes: Counter[str]) -> InputError:

@@ -46,7 +46,7 @@ _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 @dataclass(frozen=True)
-class Own:
+class Reported:
     """A tool's own figure for a score."""
 
     value: float
@@ -86,7 +86,7 @@ class Run:
     """A tool's shorter form of a file may lack them."""
     wholes: dict[str, list[str]] = field(default_factory=dict)
     """For a setting, those of which it is a part: a prompt's text changes with the prompt."""
-    own: dict[str, Own] = field(default_factory=dict)
+    reported: dict[str, Reported] = field(default_factory=dict)
     group: Group | None = None
     doubts: list[str] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)
@@ -118,7 +118,7 @@ def reading_of(found: Sequence[Run], given: Roles) -> Reading:
     if any(isinstance(row.cells.get(m), list) for m in measures for run in runs for row in run.rows[:1]):
         _give_each_check_a_row(runs, reading)
     for measure in measures:
-        reasons = [_why_not_own_mean(run, measure, given) for run in runs if measure in run.own]
+        reasons = [_why_not_own_mean(run, measure, given) for run in runs if measure in run.reported]
         reading.doubts += list(dict.fromkeys(filter(None, reasons)))[:5]
         if reasons and not any(reasons):
             reading.choices.append(f"Each run's mean of {measure} agrees with the tool's own.")
@@ -296,20 +296,22 @@ def _main_score(runs: Sequence[Run], reading: Reading) -> str:
 
 def _why_not_own_mean(run: Run, score: str, roles: Roles) -> str | None:
     """Why our mean is not the tool's, if it is not. A difference that nothing explains is refused."""
-    own, rows = run.own[score], run.rows
+    reported, rows = run.reported[score], run.rows
     ours = _mean(rows, score, with_errors=roles.counts_errors)
-    if ours is None or math.isnan(own.value) or _agree(ours, own.value):
+    if ours is None or math.isnan(reported.value) or _agree(ours, reported.value):
         return None
     figures = f"In {run.file}, for {run.model}, the mean of {score} is {ours:.4g} here and "
-    figures += f"{own.value:.4g} by the tool"
-    if _agree(_mean(rows, score, with_errors=True), own.value):
+    figures += f"{reported.value:.4g} by the tool"
+    if _agree(_mean(rows, score, with_errors=True), reported.value):
         return f"{figures}, which counts errors as it scored them."
-    if any(_agree(_mean(rows, score, with_errors, missing=0), own.value) for with_errors in (False, True)):
+    if any(
+        _agree(_mean(rows, score, with_errors, missing=0), reported.value) for with_errors in (False, True)
+    ):
         return f"{figures}, which counts as 0 what is missing here."
-    if own.why_other:
-        return f"{figures}: {own.why_other}."
-    if own.rows and own.rows > len(rows):
-        figures += f", which had {own.rows:,} rows where the file has {len(rows):,}."
+    if reported.why_other:
+        return f"{figures}: {reported.why_other}."
+    if reported.rows and reported.rows > len(rows):
+        figures += f", which had {reported.rows:,} rows where the file has {len(rows):,}."
     else:
         figures += ", for no known reason."
     _refuse_unless_accepted(figures, roles)
@@ -322,16 +324,16 @@ def _weighs_tasks_equally(runs: Sequence[Run], score: str, roles: Roles) -> bool
     needs_it = False
     for file, group in groups.items():
         by_task = {run.task: run.rows for run in runs if run.group and run.group.file == file}
-        own = group.scores[score]
+        reported = group.scores[score]
         over_items = _mean([row for rows in by_task.values() for row in rows], score)
         over_tasks = fmean(_mean(rows, score) or 0 for rows in by_task.values())
-        if by_task.keys() != group.tasks or _agree(over_items, own):
+        if by_task.keys() != group.tasks or _agree(over_items, reported):
             continue
-        if _agree(over_tasks, own):
+        if _agree(over_tasks, reported):
             needs_it = True
         else:
             _refuse_unless_accepted(
-                f"In {file}, the group {group.name} has {score} {own:.4g}, but the mean is "
+                f"In {file}, the group {group.name} has {score} {reported:.4g}, but the mean is "
                 f"{over_items or 0:.4g} over its items and {over_tasks:.4g} over its tasks.",
                 roles,
             )
@@ -343,9 +345,9 @@ def _refuse_unless_accepted(figures: str, roles: Roles) -> None:
         raise InputError(figures, way_out=f"To go on with the mean of these rows, add --accept {_MEAN}.")
 
 
-def _agree(ours: float | None, own: float) -> bool:
+def _agree(ours: float | None, reported: float) -> bool:
     """Some tools give percent."""
-    return ours is not None and any(abs(ours - own / scale) <= _ROUNDING for scale in (1, 100))
+    return ours is not None and any(abs(ours - reported / scale) <= _ROUNDING for scale in (1, 100))
 
 
 def _mean(

@@ -10,7 +10,7 @@ from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.tasks.importing.source import ERROR, Row, flattened
 from luckproof.tasks.importing.table_files import MAX_JSON_BYTES, parsed
-from luckproof.tasks.importing.tools.arms import Own, Run
+from luckproof.tasks.importing.tools.arms import Reported, Run
 from luckproof.tasks.importing.tools.eval_archive import header_text, sample_texts
 
 KIND = "Inspect's logs"
@@ -67,7 +67,7 @@ def run_of(header: Json, samples: Iterable[Json], name: str) -> Run:
         main = _score_name(headline.get("scorer"), headline.get("score"), scores)
         run.scores.sort(key=lambda score: score != main)
     run.settings, run.wholes = _settings(header)
-    run.own = _own(results, spec, scores)
+    run.reported = _reported(results, spec, scores)
     return run
 
 
@@ -75,7 +75,7 @@ def _score_name(scorer: str | None, score: str | None, known: Json) -> str:
     return f"{scorer}.{score}" if f"{scorer}.{score}" in known else score or scorer or ""
 
 
-def _own(results: Json, spec: Json, known: Json) -> dict[str, Own]:
+def _reported(results: Json, spec: Json, known: Json) -> dict[str, Reported]:
     found = {}
     reducers = (spec.get("config") or {}).get("epochs_reducer") or ["mean"]
     for score in reversed(results.get("scores") or ()):
@@ -87,7 +87,7 @@ def _own(results: Json, spec: Json, known: Json) -> dict[str, Own]:
         if reducer != "mean":
             why = f"it reduces the epochs by {reducer}, and here they are averaged"
         name = _score_name(score.get("scorer"), score["name"], known)
-        found[name] = Own(metrics[metric]["value"], why, results.get("total_samples"))
+        found[name] = Reported(metrics[metric]["value"], why, results.get("total_samples"))
     return found
 
 
@@ -128,8 +128,8 @@ def _without(harmless: re.Pattern[str], settings: Json) -> Json:
 def _tokens(sample: Json, spec: Json) -> Json:
     """Of all the model's calls: `output` has only the last. A grader's are not the model's."""
     by_model, model = sample.get("model_usage") or {}, spec["model"]
-    own = [usage for name, usage in by_model.items() if name in (model, model.partition("/")[2])]
-    usages = own or list(by_model.values()) or [(sample.get("output") or {}).get("usage") or {}]
+    of_model = [usage for name, usage in by_model.items() if name in (model, model.partition("/")[2])]
+    usages = of_model or list(by_model.values()) or [(sample.get("output") or {}).get("usage") or {}]
     roles = spec.get("model_roles") or {}
     as_grader = (sample.get("role_usage") or {}).get("grader") or {}
     if not isinstance(roles.get("grader"), dict) or roles["grader"].get("model") != model:

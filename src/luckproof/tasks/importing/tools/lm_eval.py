@@ -9,7 +9,7 @@ from typing import Any
 from luckproof.protocol.calls import Json
 from luckproof.tasks.importing.source import Row, flattened
 from luckproof.tasks.importing.table_files import ending_of, json_document, json_lines
-from luckproof.tasks.importing.tools.arms import Group, Own, Run
+from luckproof.tasks.importing.tools.arms import Group, Reported, Run
 
 KIND = "lm-evaluation-harness's samples"
 NEEDS_SAMPLES = "lm-evaluation-harness keeps each item's result only with --log_samples."
@@ -70,7 +70,7 @@ def from_samples(path: Path, name: str) -> Run:
         return run
     count = summary.get("n-samples", {}).get(task, {}).get("effective")
     for score, value in _figures(summary.get("results", {}).get(task, {})).items():
-        run.own[score] = Own(value, "its last line is cut" if run.skipped else None, count)
+        run.reported[score] = Reported(value, "its last line is cut" if run.skipped else None, count)
     run.group = _widest_group(summary, str(Path(name).with_name(beside.name)))
     return run
 
@@ -92,7 +92,7 @@ def _widest_group(summary: Json, file: str) -> Group | None:
         return frozenset().union(*map(tasks_of, subtasks[name])) if subtasks.get(name) else frozenset([name])
 
     scores = summary.get("groups", {})
-    groups = [Group(file, name, tasks_of(name), _figures(own)) for name, own in scores.items()]
+    groups = [Group(file, name, tasks_of(name), _figures(results)) for name, results in scores.items()]
     return max(groups, key=lambda group: len(group.tasks), default=None)
 
 

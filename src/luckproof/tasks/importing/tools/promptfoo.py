@@ -7,7 +7,7 @@ from typing import Any
 
 from luckproof.protocol.calls import Json
 from luckproof.tasks.importing.source import ERROR, Row, flattened, text_of
-from luckproof.tasks.importing.tools.arms import Own, Run
+from luckproof.tasks.importing.tools.arms import Reported, Run
 
 KIND = "promptfoo's results"
 _FAILED_WITH_AN_ERROR = 2
@@ -59,7 +59,7 @@ def runs_of(results: list[Json], name: str, document: Json, skipped: set[str]) -
         for number, result in of_arm:
             run.rows.append(Row(number, _cells(result, repeats), ERROR if _is_error(result) else None))
         run.scores = list(dict.fromkeys(score for _, result in of_arm for score in _scores(result)))
-        run.own = _own(template, run.rows)
+        run.reported = _reported(template, run.rows)
         first, parameters = of_arm[0][1], flattened(entry.get("config") or {})
         if "transform" in entry:
             parameters["transform"] = entry["transform"]
@@ -72,14 +72,14 @@ def runs_of(results: list[Json], name: str, document: Json, skipped: set[str]) -
     return runs
 
 
-def _own(template: Json, rows: Sequence[Row]) -> dict[str, Own]:
+def _reported(template: Json, rows: Sequence[Row]) -> dict[str, Reported]:
     metrics = template.get("metrics") or {}
     if not (total := sum(metrics.get(f"test{end}Count", 0) for end in ("Pass", "Fail", "Error"))):
         return {}
     is_unscored = any("success" not in row.cells for row in rows)
     why = "it passes a test without assertions, which is unscored here" if is_unscored else None
     sums = {"success": metrics.get("testPassCount"), "score": metrics.get("score")}
-    return {score: Own(value / total, why) for score, value in sums.items() if value is not None}
+    return {score: Reported(value / total, why) for score, value in sums.items() if value is not None}
 
 
 def name_the_tests(runs: Sequence[Run]) -> None:
