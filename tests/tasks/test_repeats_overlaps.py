@@ -102,3 +102,11 @@ def test_a_log_that_is_too_mixed_to_join_is_refused(repeats, monkeypatch):
     one, other = requests(0, LOOP)[1:], requests(1, LOOP)[1:]
     assert repeats(one + other + one)["total"]["calls"] == 8
     assert "Sort the log" in repeats([one[0], other[0], one[1]], expect=2)["error"]
+
+
+@pytest.mark.parametrize("key", ["request", "request_body", "body"])
+@pytest.mark.parametrize(("form", "listed"), [(chat, "messages"), (responses, "input")])
+def test_a_request_may_lie_beside_its_response(repeats, key, form, listed):
+    log = requests(1, LOOP, form)
+    lines = [{"time": 1, key: {"model": "m", listed: sent}, "response": {"id": "r"}} for sent in log]
+    assert figures(repeats(lines)) == figures(repeats([log[-1]]))

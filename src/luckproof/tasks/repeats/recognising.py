@@ -10,6 +10,7 @@ from luckproof.tasks.repeats.formats.adapter import (
     Document,
     Log,
     UnknownFormatError,
+    inside,
     list_of,
     objects_in,
     tools_of,
@@ -20,6 +21,7 @@ _DOCUMENTS = [format_ for format_ in FORMATS if isinstance(format_, Document)]
 _LOGS = [format_ for format_ in FORMATS if isinstance(format_, Log)]
 _LISTS = ("conversation", "history", "trajectory", "items")
 _RECORD_LISTS = ("events", "contents", "spans")
+_REQUESTS = ("request", "request_body", "body")
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,14 @@ def holds_conversations(data: Any) -> bool:
         return isinstance(first, list)
     if chat.is_message(first) or _log_of([first]):
         return False
-    return bool(
-        first.keys() & {"messages", *_LISTS, *_RECORD_LISTS, "input", "output"} or _document_of(first)
-    )
+    keys = {"messages", *_LISTS, *_RECORD_LISTS, "input", "output"}
+    return bool(_request_in(first).keys() & keys or _document_of(first))
+
+
+def _request_in(line: Json) -> Json:
+    """A log may keep each request beside its response, whose calls come again in the next request."""
+    requests = (inside(line, key) for key in _REQUESTS if "messages" not in line)
+    return next((request for request in requests if request.keys() & {"messages", "input"}), line)
 
 
 class Recogniser:
@@ -111,6 +118,7 @@ def _whole(data: Any) -> list[Piece]:
     if document := _document_of(holder):
         parts = document.unpack(holder)
         return [Piece(document.name, list(document.events(part)), document.tools(part)) for part in parts]
+    holder = _request_in(holder)
     entries = _entries(holder)
     # OpenHands has saved its events in pairs.
     records = [one for entry in entries for one in objects_in(entry if isinstance(entry, list) else [entry])]
