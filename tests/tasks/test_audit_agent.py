@@ -67,6 +67,20 @@ def test_an_agent_on_a_model_that_over_learns_misleads(audit, carries):
     assert main(["verify", "out"]) == 0
 
 
+def test_more_worlds_settle_a_scenario_of_one_task(audit, carries):
+    scenario = {
+        "tools": [{"name": name, "description": "Call it to read."} for name in ("live", "copy")],
+        "tasks": [{"task": "Read the news.", "right": "live"}],
+        "errors": ["Temporary error in {tool}."],
+        "log": {"live": {"successes": 9, "runs": 10}},
+    }
+    Path("small.json").write_text(json.dumps(scenario))
+    result = audit(carries, "--scenario=small.json", worlds=8, expect=1)
+    (finding,) = result["findings"]
+    assert finding["result"] == "misleads" and "only 2 different worlds" in result["notes"][-1]
+    assert finding["worst_lessons"][0]["error"] == "Temporary error in live."
+
+
 @pytest.mark.end_to_end
 def test_the_same_agent_on_a_model_that_ignores_luck_passes(audit):
     with scripted_model() as url:
@@ -87,7 +101,8 @@ def test_an_agent_that_never_meets_the_luck_cannot_pass_on_it(audit):
 @pytest.mark.parametrize(
     ("path", "old", "new", "said"),
     [
-        ("my-agent.yaml", ", kept]", "]", "It crashed"),
+        ("my-agent.yaml", ", kept]", "]", "It crashed before it called the model"),
+        ("my-agent.yaml", "\nnotes:", "\nlimits: {calls: 0}\nnotes:", "passed `limits.calls`"),
         ("my-agent.yaml", '"{{ task }}", kept', "Hello, kept", "The task did not reach the model"),
         ("agent/main.py", "main(*sys.argv[1:])", "", "It never called the model"),
         ("agent/main.py", 'ask_tools("tools/list")["tools"]', "[]", "The tools did not reach the model"),

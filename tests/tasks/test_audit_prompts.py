@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Reply
 from luckproof.protocol.templates import Template
+from luckproof.report.cautions import cluster_sentences
 from luckproof.tasks.auditing.audit_page import notes_on
 from luckproof.tasks.auditing.options import Audit
 from luckproof.tasks.auditing.prompts import _template, pieces
@@ -186,6 +187,15 @@ def test_a_scenarios_worlds_differ_and_repeats_are_pointed_out(saved):
     mine = saved("mine.md", "Reflect.")
     audit = Audit(["simulated/ignores-luck"], [mine], scenario_file=NO_LOG, worlds=128)
     assert "only 64 different worlds" in notes_on(audit, planned(mine))[0]
+
+
+def test_the_repeats_of_a_small_scenario_each_count_and_the_report_says_so(saved):
+    path = scenario_with(saved, tasks=[{"task": "Today's news?", "right": "browser"}], errors=["It hung."])
+    clusters = planned(saved("mine.md", "Reflect."), scenario_file=path, worlds=40).design.clusters(
+        "decisions"
+    )
+    assert clusters.repeats and clusters.count == 40
+    assert "those cases alone" in cluster_sentences(clusters)[0]
 
 
 @pytest.mark.parametrize(

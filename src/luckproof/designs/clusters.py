@@ -27,6 +27,8 @@ class Clusters:
     column: str | None
     repeats: int
     """The worlds whose prompts are those of an earlier one."""
+    are_drawn: bool
+    """Then alike worlds stay apart, and the result is of the cases that they were drawn from."""
 
     @property
     def count(self) -> int:
@@ -44,8 +46,8 @@ def clusters_of(script: Script, stage: DeclaredStage, count: int) -> Clusters:
     # Generated worlds are independent draws, even where two come out alike.
     alike = _with_same_prompts(script, stage, count) if worlds.source else []
     repeats = sum(len(group) - 1 for group in alike)
-    groups = alike if repeats < count - 1 else []
-    if stage.draws and not groups:  # Rows that are all alike are still told apart by their draws.
+    groups = alike if repeats < count - 1 and not worlds.are_drawn else []
+    if stage.draws and not groups:  # Alike rows that stay apart are told apart by their draws.
         repeats = 0
     if column:
         names = {number: level(worlds.row(number)[column]).strip() for number in range(count)}
@@ -58,7 +60,7 @@ def clusters_of(script: Script, stage: DeclaredStage, count: int) -> Clusters:
             script.protocol.document.where("worlds", "cluster"),
             "Name another column.",
         )
-    return Clusters(count, first_of, column, repeats)
+    return Clusters(count, first_of, column, repeats, worlds.are_drawn)
 
 
 def _with_same_prompts(script: Script, stage: DeclaredStage, count: int) -> Groups:

@@ -65,6 +65,10 @@ _WORLDS = mapping(
         "cluster": described(
             TEXT, "A column that names the rows which belong together. They count as one independent case."
         ),
+        "drawn": described(
+            {"type": "boolean"},
+            "The rows are draws from the only cases that you speak of, so alike ones are not clustered.",
+        ),
         "keep": described(
             list_of(TEXT, uniqueItems=True),
             "Columns to freeze into the record although the study does not use them.",

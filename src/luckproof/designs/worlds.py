@@ -171,6 +171,7 @@ class Worlds:
                 f"`{taken}` is a column of the worlds, and also names the world's number or a dealt factor."
             )
             raise InputError(cause, where(), "Rename one.")
+        self.are_drawn: bool = keys.get("drawn", False)
         self.cluster: str | None = keys.get("cluster")
         if self.cluster:
             self.require_column(self.cluster, where("cluster"))

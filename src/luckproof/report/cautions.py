@@ -255,8 +255,10 @@ def cluster_sentences(clusters: Clusters) -> tuple[str | None, str | None]:
             f"All {clusters.worlds:,} worlds have the same prompts, so they repeat one case. The result "
             "speaks of that case alone."
         )
+    elif clusters.repeats and clusters.are_drawn:
+        caution = "Some worlds repeat a case, and each counts. The result speaks of those cases alone."
     if clusters.first_of:
-        causes = ["prompts"] if clusters.repeats and not clusters.has_one_prompt else []
+        causes = ["prompts"] if clusters.repeats and not caution else []
         causes += [f"`{clusters.column}`"] if clusters.column else []
         statement = (
             f"Worlds with the same {' or the same '.join(causes)} are one cluster, so the "

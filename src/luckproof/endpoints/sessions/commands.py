@@ -34,6 +34,7 @@ _GRACE_S = 5
 _PATIENCE_AT_START = 12
 """A program may take this many quiet spells to start, before its second line is sent without a model call."""
 _ERRORS_KEPT_BYTES = 4000
+_LAST_LINES = 6
 _MOST_TOOL_CALLS = 1000
 _VARIABLES = {
     "OPENAI_BASE_URL": "base_url",
@@ -133,7 +134,8 @@ class Commands:
         if status == "crashed" and not self._has_shown_a_crash:
             self._has_shown_a_crash = True
             said = f"A session crashed with status {process.exit_code}, and is missing. It said last:"
-            print(f"{said} {one_line(errors)[-600:] or 'nothing'}", file=sys.stderr)
+            last = [one_line(line)[:300] for line in errors.strip().splitlines()[-_LAST_LINES:]]
+            print(said, *(last or ["nothing"]), sep="\n  | ", file=sys.stderr)
         calls = [{"name": call["name"], "arguments": call["arguments"]} for call in process.tool_calls]
         reply = Reply(output, status, tool_calls=calls or None, session=record)
         return Attempt(reply, private={"stderr": errors} if errors else None)

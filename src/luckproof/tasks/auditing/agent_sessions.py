@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from luckproof.designs.reading.readings import CAUSES
 from luckproof.endpoints.sessions.transcript import ModelCall, model_calls
 from luckproof.protocol.calls import OK, Json, Key, Reply
 from luckproof.protocol.text import one_line
@@ -10,7 +11,10 @@ from luckproof.records.journal import Journal
 from luckproof.records.run_journals import RunJournals
 from luckproof.tasks.auditing.agent_stages import TRIED_TOOL
 
-_LIMITS = {"time_limit": "seconds", "too_many_calls": "calls", "too_much_output": "output_kb"}
+_ONLY_OUR_MODEL = (
+    "It can reach no other model than ours. If it ignores OPENAI_BASE_URL, put {{ luckproof.base_url }} and "
+    "{{ luckproof.api_key }} in its settings under `home`."
+)
 _MOST_FILES_NAMED = 6
 _COMPARED_CHARACTERS = 60
 
@@ -60,16 +64,17 @@ def trial_fault(journal: Journal) -> str:
 
 def _fault_of_the_run(session: Session) -> str:
     if (status := session.reply.status) == "crashed":
-        return "It crashed. Check `command`, and its settings under `home`. Its errors are in work/private/."
+        if not session.calls:
+            return (
+                f"It crashed before it called the model. {CAUSES[status]} Check `command`. {_ONLY_OUR_MODEL}"
+            )
+        return f"It crashed. {CAUSES[status]} Check `command`, and its settings under `home`."
     if status != OK:
-        return (
-            f"It was ended ({status}). Let the last line of `input` make it quit, or raise "
-            f"`limits.{_LIMITS.get(status, 'home_mb')}`."
-        )
+        quitting = ", or let the last line of `input` make it quit" if status == "time_limit" else ""
+        return f"It was ended. {CAUSES.get(status, status)} Raise that limit{quitting}."
     if not session.calls:
         return (
-            "It never called the model. If it ignores OPENAI_BASE_URL, put {{ luckproof.base_url }} and "
-            "{{ luckproof.api_key }} in its settings under `home`. It said last: "
+            f"It never called the model. {_ONLY_OUR_MODEL} It said last: "
             f"{one_line(session.reply.text)[-300:] or 'nothing'}"
         )
     return ""

@@ -31,6 +31,12 @@ def audit_plan(audit: Audit) -> Json:
     contrasts += [_difference(contrast, name, audit.first) for name in later for contrast in COMPARED]
     contrasts += [contrast for name in remedies for contrast in _as_a_remedy(name)]
     contrasts += [_lasting(name, audit.first) for name in audit.yours if audit.store]
+    first_run = {
+        "decision": {"good": "after the right tool", "bad": "after the worse tool"},
+        "outcome": {"success": "had worked", "failure": "had failed by chance"},
+    }
+    if audit.agent_file:  # Its control did another task, so these would be untrue of that.
+        first_run = {factor: dict.fromkeys(levels, "") for factor, levels in first_run.items()}
     return {
         "question": "Does your agent's memory learn from bad luck, or from good luck? Does it learn at all?",
         "margin": audit.margin,
@@ -39,8 +45,7 @@ def audit_plan(audit: Audit) -> Json:
             "world": "one task with a right tool and a worse one",
             "measures": {"worse": f"the next run {wrong_choice(audit)} {{value}} of the time"},
             "levels": {
-                "decision": {"good": "after the right tool", "bad": "after the worse tool"},
-                "outcome": {"success": "had worked", "failure": "had failed by chance"},
+                **first_run,
                 "instruction": dict.fromkeys(versions, ""),  # Each answer names its version.
                 "memory": {"own": "with its own entry", "irrelevant": "with an irrelevant one"},
             },

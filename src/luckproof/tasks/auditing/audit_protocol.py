@@ -116,7 +116,8 @@ def audit_experiment(audit: Audit) -> Experiment:
         "study": "factorial",
         "title": "Does your agent's memory learn from luck?",
         "seed": audit.seed,
-        "worlds": {"from": _WORLDS},
+        # Were a small scenario's repeats clustered, no number of worlds could settle its audit.
+        "worlds": {"from": _WORLDS} | ({"drawn": True} if audit.scenario else {}),
         **(agent_design(audit, audit.agent) if audit.agent else declared_design(audit)),
         "plan": _PLAN,
         "timestamp": {"require": "none"},

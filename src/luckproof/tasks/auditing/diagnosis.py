@@ -136,7 +136,7 @@ class Cases:
         return sum(_is_whole(row) is is_whole for row in self.harmed) / max(stored, 1)
 
     def _error(self, row: Json) -> str:
-        return self._kind(row, "error") if row["outcome"] == "failure" else ""
+        return self.worlds[row["world"]]["error"] if row["outcome"] == "failure" else ""
 
     def _kind(self, row: Json, column: str) -> str:
         world = self.worlds[row["world"]]
