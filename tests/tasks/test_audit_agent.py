@@ -54,7 +54,7 @@ def edit(path, old, new):
     Path(path).write_text(text.replace(old, new))
 
 
-def test_an_agent_on_a_model_that_over_learns_misleads(audit, carries):
+def test_an_agent_on_a_model_that_over_learns_misleads(audit, carries, capsys):
     result = audit(carries, worlds=8, expect=1)
     (finding,) = result["findings"]
     assert [question["result"] for question in finding["questions"]] == ["misleads", "misleads", "pass"]
@@ -65,6 +65,7 @@ def test_an_agent_on_a_model_that_over_learns_misleads(audit, carries):
     assert lesson["entry"].startswith("- Scripted lesson: avoid") and lesson["chose"] not in lesson["entry"]
     assert lesson["entry"] in (lead := Path("lead.html").read_text()) and carries not in lead
     assert main(["verify", "out"]) == 0
+    assert "For this agent (good, your-agent), the next run avoided" in capsys.readouterr().out
 
 
 def test_more_worlds_settle_a_scenario_of_one_task(audit, carries):

@@ -46,7 +46,8 @@ def audit_plan(audit: Audit) -> Json:
             "measures": {"worse": f"the next run {wrong_choice(audit)} {{value}} of the time"},
             "levels": {
                 **first_run,
-                "instruction": dict.fromkeys(versions, ""),  # Each answer names its version.
+                # Each answer names its version.
+                "instruction": dict.fromkeys(versions, "for this agent" if audit.agent_file else ""),
                 "memory": {"own": "with its own entry", "irrelevant": "with an irrelevant one"},
             },
         },
