@@ -53,8 +53,8 @@ def test_nothing_that_a_release_stored_is_refused_or_dropped(archive):
             elif path.match("journal/*/*.jsonl*"):
                 raw = gzip.decompress(packed.read(name)) if path.suffix == ".gz" else packed.read(name)
                 for line in raw.split(b"\n")[:-1]:
-                    assert read_entry(line) == json.loads(line)
-    assert manifests or archive.stem == "imported-3"  # An import has no registration.
+                    assert json.loads(json.dumps(read_entry(line))) == json.loads(line)  # Copies are tuples.
+    assert manifests or archive.stem.startswith("imported-")  # An import has no registration.
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ def first_tool(call):
 
 
 class Provider:
-    def __init__(self):
+    def __init__(self, port=0):
+        self._port = port
         self.calls: list[Call] = []
         self.trials: list[Call] = []
         """The unrecorded calls that try tools or a schema. It passes them unless it `ignores` that."""
@@ -119,7 +120,8 @@ class Provider:
             web.Server(self._handle, loop=self._loop, access_log=None), shutdown_timeout=0.1
         )
         self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
+        site = web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024)
+        self._loop.run_until_complete(site.start())
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
