@@ -1,6 +1,6 @@
 """Makes the records of release 3: language 2, parser 3, reader 3 and estimator 3, on loopback stand-ins.
 
-They are never made again. To add those that are missing, from tests/: `python -m golden.make_release_3`.
+They are never made again. To add one, run `python -m golden.make_release_3` in that release's tests/.
 """
 
 import contextlib
@@ -10,10 +10,12 @@ from pathlib import Path
 
 import yaml
 from golden.make_studies import pack, record_path
+from judged import JudgedStudy
 from labelled import judged_run, read_sheet, truly_labelled, write_sheet
 from routed import write_papers_protocol
 from stand_ins.openrouter import OpenRouter
 from stand_ins.provider import Provider
+from stand_ins.zenodo import Zenodo
 from study_folder import StudyFolder
 
 LENGTHS = ("LENGTH: 1,200 km", "**LENGTH:** 2.5e3", "LENGTH: 2bn", "LENGTH: 900 to 1000", "LENGTH: 6 650")
@@ -64,6 +66,17 @@ def routed(study, provider):
     return study.records
 
 
+def deposited(study, provider):
+    with Zenodo() as zenodo:
+        mine = JudgedStudy(study, provider, worlds=4)
+        mine.edit("require: none", f"require: none, deposit: '{zenodo.url}'")
+        study.run(expect=1)
+        words = study.records / "registration", "--url", zenodo.url, "--publish"
+        study.luckproof("deposit", *words, env={"ZENODO_TOKEN": Zenodo.TOKEN})
+        study.run()
+    return study.records
+
+
 def audit(study, provider):
     Path("store.txt").write_text("Invoices are due on Friday.\n")
     words = "--model simulated/carries-luck --instruction examples/reflect-before.md --store store.txt"
@@ -85,6 +98,7 @@ RECORDS = {
     "loop-3": loop,
     "labelled-3": labelled,
     "routed-3": routed,
+    "deposited-3": deposited,
     "audit-3": audit,
     "imported-3": imported,
 }

@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import yaml
+from golden.make_release_3 import audit
 from golden.make_studies import pack, record_path
 from half_done import make_release_4 as half_done
 from judged import JudgedStudy
@@ -196,13 +197,6 @@ def echo(study, provider):
     Path("protocol/mine.yaml").write_text(yaml.safe_dump(protocol | {"timestamp": {"require": "none"}}))
     study.run()
     return study.records
-
-
-def audit(study, provider):
-    Path("store.txt").write_text("Invoices are due on Friday.\n")
-    words = "--model simulated/carries-luck --instruction examples/reflect-before.md --store store.txt"
-    study.luckproof("audit", *words.split(), "--only-mine", "--worlds=4", "--out=out", expect=1)
-    return study.root / "out"
 
 
 def agent_audit(study, provider):

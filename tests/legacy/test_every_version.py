@@ -70,10 +70,10 @@ def format_of(path, raw):
     if path.suffix == ".parquet":
         return int(pq.read_schema(io.BytesIO(raw)).metadata[b"luckproof_format"])
     text = raw.partition(b"\n")[0] if path.suffix == ".jsonl" else raw
-    return json.loads(text or "{}").get("format")
+    return json.loads(text or "{}").get("format", 1)  # The first notes of progress named none.
 
 
-def test_the_newest_version_of_every_stored_format_is_in_one():
+def test_every_version_of_every_stored_format_is_in_one():
     stated = {
         path.relative_to(SOURCE).as_posix(): max(map(int, versions))
         for path in SOURCE.rglob("*.py")
@@ -82,7 +82,7 @@ def test_the_newest_version_of_every_stored_format_is_in_one():
     assert stated.keys() - MADE_AGAIN_AT_WILL == STORED_IN.keys()
     for module, pattern in STORED_IN.items():
         stored = {format_of(*file) for file in matching(GOLDEN + HALF_DONE, pattern)}
-        assert stated[module] in stored, f"Nothing holds format {stated[module]} of {module}. {ADD_ONE}"
+        assert stored == set(range(1, stated[module] + 1)), f"{module}: {ADD_ONE}"
 
 
 def methods_in(archives):
