@@ -125,7 +125,7 @@ def test_an_earlier_estimator_refuses_models_and_alone_keeps_the_gee():
     old, new = (
         Declared(plan_text(HIGH_LESS_LOW, more="robustness: {gee: true}"), estimator=n).plan for n in (3, 4)
     )
-    assert old.robustness["gee"] and not new.robustness["gee"] and "logistic" in new.warnings[0]
+    assert old.robustness["gee"] and not new.robustness["gee"] and "logistic" in str(new.faults[0])
 
 
 def test_a_cell_without_answers_takes_only_the_terms_that_need_it():

@@ -113,9 +113,9 @@ def test_a_bet_that_cannot_be_made_is_refused(keys, cause):
         _ = study("inference: betting", **keys).plan
 
 
-def test_the_next_estimator_takes_its_default_for_the_mixture_and_says_so():
+def test_the_next_estimator_registers_no_mixture():
     plan = study("inference: betting", estimator=4).plan
-    assert plan.inference == "t-and-gaffke" and "as safe, and sharper" in plan.warnings[0]
+    assert plan.inference == "t-and-gaffke" and "as safe, and sharper" in str(plan.faults[0])
 
 
 def lower_in(count):

@@ -14,6 +14,7 @@ from luckproof.analysis.plan.plan_text import Wording
 from luckproof.analysis.plan.terms import BETTING, CLUSTERED, GENERAL, Contrast, Measure, Plan
 from luckproof.analysis.precision import RARE_EVENT_TERM
 from luckproof.analysis.results import Doubts, Fit, Results
+from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 
 if TYPE_CHECKING:
@@ -46,14 +47,12 @@ class Estimator:
         data = reader.data
         if data.get("inference") == BETTING:
             del data["inference"]
-            retired = f"a new run takes the default for `{BETTING}`: it is as safe, and sharper."
-            reader.warn(retired, data.where("inference"))
+            way_out = "Remove it. The default is as safe, and sharper."
+            reader.faults.append(InputError(f"`{BETTING}` is retired.", data.where("inference"), way_out))
         if data["robustness"]["gee"]:
             data["robustness"]["gee"] = False
-            retired = (
-                "the GEE is no longer fitted. Remove this, and add to `models` one with `family: logistic`."
-            )
-            reader.warn(retired, data.where("robustness", "gee"))
+            way_out = "Remove it, and add to `models` one with `family: logistic`."
+            reader.faults.append(InputError("the GEE is retired.", data.where("robustness", "gee"), way_out))
 
     def averaged(self, measure: Measure) -> Sequence[str]:
         """The factors that a contrast can average over, or be split by."""
