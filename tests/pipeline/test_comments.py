@@ -109,7 +109,8 @@ def test_an_old_run_keeps_its_comments_and_goes_on_after_one_is_edited(tmp_path)
     shutil.unpack_archive(Path(make_retired.__file__).with_name("retired-3.zip"), tmp_path)
     old = StudyFolder(tmp_path, as_it_is=True)
     run = open_run(old.records)
-    assert "worlds/luck.yaml" in commented_files(run.manifests[0])
+    assert "\n# " in run.manifests[0].files["worlds/luck.yaml"]
+    assert "worlds/luck.yaml" not in commented_files(run.manifests[0])  # Its comments came with release 3.
     edit(tmp_path / "worlds/luck.yaml", "\n# ", "\n# PRIVATE ")
     assert changed_since_freezing(tmp_path, run) == []
     edit(tmp_path / "protocol/mine.yaml", "A half-done", "An old")

@@ -28,13 +28,17 @@ _ONLY_THERE = (EACH, "")
 def freeze_excerpts(design: Design, columns_in_plan: Collection[str], materials: Materials) -> None:
     """A design that is built on these materials from now on reads the excerpts, as its record will."""
     for path in materials.tables:
-        assert isinstance(design, FactorialDesign)
-        script, keys = design.script, design.script.protocol.keys["worlds"]
-        named = [*columns_in_plan, *keys.get("keep", ()), script.worlds.cluster]
-        fields: Fields = [(name,) for name in named if name in script.worlds.row(0)]
-        for template in script.templates:
-            fields += _Reading(script, template).fields_in(template.tree, {"world": [()]})
-        Excerpt(rows_taken(script.protocol), sorted(set(fields)), keys["as_text"]).freeze(materials, path)
+        excerpt_in_use(design, columns_in_plan).freeze(materials, path)
+
+
+def excerpt_in_use(design: Design, columns_in_plan: Collection[str]) -> Excerpt:
+    assert isinstance(design, FactorialDesign)
+    script, keys = design.script, design.script.protocol.keys["worlds"]
+    named = [*columns_in_plan, *keys.get("keep", ()), script.worlds.cluster]
+    fields: Fields = [(name,) for name in named if name in script.worlds.row(0)]
+    for template in script.templates:
+        fields += _Reading(script, template).fields_in(template.tree, {"world": [()]})
+    return Excerpt(rows_taken(script.protocol), sorted(set(fields)), keys["as_text"])
 
 
 class _Reading:

@@ -12,13 +12,14 @@ from jinja2 import TemplateSyntaxError
 
 from luckproof.designs.design import FactorialDesign
 from luckproof.errors import InputError
+from luckproof.legacy.shipped_comments import has_own_comments
 from luckproof.pipeline.experiment import Experiment, frozen_experiment
 from luckproof.protocol.protocols import protocol_path
 from luckproof.protocol.templates import SANDBOX
 from luckproof.protocol.yaml_text import parse_yaml
 from luckproof.records.registration.manifest import Manifest
 
-_YAML_COMMENT = re.compile("[ \t]*#[^\n\r\x85\u2028\u2029]*")
+_YAML_COMMENT = re.compile("([ \t]*#)[^\n\r\x85\u2028\u2029]*")
 _TEMPLATE_COMMENT = re.compile(r"(\{#[-+]?)(.*?)([-+]?#\})", re.DOTALL)
 
 
@@ -43,9 +44,7 @@ class Comments:
             return blanked_template(text)
         if path not in self._yaml:
             return text
-        blank = _blanked_yaml(text, "")
-        if not self.says_the_same(path, text, blank):  # A text in `|+` would take in the emptied lines.
-            blank = _blanked_yaml(text, " #")
+        blank = blanked_yaml(text)
         return _blanked_where(blank, lambda shorter: self.says_the_same(path, text, shorter))
 
     def says_the_same(self, path: str, text: str, other: str) -> bool:
@@ -81,9 +80,20 @@ class Comments:
 
 
 def commented_files(manifest: Manifest) -> list[str]:
-    """Its YAML and templates that hold comments, as those of releases 1 to 3 may."""
+    """Its YAML and templates that hold their authors' comments, as those of releases 1 to 3 may."""
     comments = Comments(frozen_experiment(manifest))
-    return [path for path, text in manifest.files.items() if comments.blanked(path, text) != text]
+    return [
+        path for path, text in manifest.files.items() if has_own_comments(text, comments.blanked(path, text))
+    ]
+
+
+def blanked_yaml(text: str) -> str:
+    blank = _blanked_yaml(text, "")
+    ours, theirs = (
+        [getattr(token, "value", None) for token in yaml.scan(one, yaml.BaseLoader)] for one in (text, blank)
+    )
+    # A text in `|+` would take in the emptied lines.
+    return blank if ours == theirs else _blanked_yaml(text, r"\1")
 
 
 def blanked_template(text: str) -> str:
@@ -95,9 +105,11 @@ def _blanked_where(text: str, says_the_same: Callable[[str], bool]) -> str:
     for start in reversed([opening.start() for opening in re.finditer(r"\{#", text)]):
         if found := _TEMPLATE_COMMENT.match(text, start):
             line_starts = "".join(re.findall(r"\n[ \t]*", found[2]))
-            shorter = f"{text[:start]}{found[1]} {line_starts}{found[3]}{text[found.end() :]}"
-            if says_the_same(shorter):
-                text = shorter
+            for filling in (f" {line_starts}", f"_{line_starts}_"):  # In plain YAML, " #" would end the text.
+                shorter = f"{text[:start]}{found[1]}{filling}{found[3]}{text[found.end() :]}"
+                if says_the_same(shorter):
+                    text = shorter
+                    break
     return text
 
 

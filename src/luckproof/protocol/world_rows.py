@@ -36,6 +36,9 @@ class Excerpt:
                 raise unclear[column]
         return "".join(f"{_json_text(_pruned(row, self.fields))}\n" for row in rows)
 
+    def is_all_of(self, text: str, path: str) -> bool:
+        return self.of(text, path) == Excerpt(None, [()], self.as_text).of(text, path)
+
     def freeze(self, materials: Materials, path: str) -> None:
         text = materials.tables[path]
         materials.used[excerpt_path(path)] = self.of(text, path)

@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from luckproof.designs.excerpts import excerpt_in_use
 from luckproof.endpoints.hosted.public import known_fields, public_name
 from luckproof.endpoints.hosted.server_text import one_line, parsed, received_bytes
 from luckproof.errors import InputError
 from luckproof.pipeline.comments import commented_files
-from luckproof.pipeline.experiment import CONFIRMATORY, frozen_protocol
+from luckproof.pipeline.experiment import CONFIRMATORY, frozen_experiment, frozen_protocol
 from luckproof.pipeline.runs.other_runs import listed_runs
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.addresses import PRIVATE_ADDRESS, is_private, names_a_folder, public_url
@@ -21,6 +22,7 @@ from luckproof.protocol.calls import Json
 from luckproof.protocol.secrets import KEY_SHAPES, environment_secrets
 from luckproof.records.journal import Journal
 from luckproof.records.label_files import read_sheets
+from luckproof.records.registration.manifest import Manifest
 from luckproof.records.run_journals import RunJournals, endpoint_of, journal_paths
 from luckproof.report.numbers import counted
 from luckproof.report.other_runs import protocol_of
@@ -109,14 +111,23 @@ def _in_registration(run: Run) -> _Findings:
             yield "a model's path", endpoint.model
     for manifest, protocol in zip(run.manifests, protocols, strict=True):
         table = protocol.keys.get("worlds", {}).get("from")
-        if table and manifest.fields["methods"].get("generator") == 1:
-            yield "a whole table, with any rows and columns that the study does not use", table
+        if table and manifest.fields["methods"].get("generator") == 1 and not _is_all_used(manifest, table):
+            yield "a whole table, with rows or columns that the study may not use", table
         for path in commented_files(manifest) if run.mode == CONFIRMATORY else ():
             yield "comments in its frozen files", path
     related = {"", *(name for protocol in protocols for name in (protocol.name, protocol.follows))}
     for entry in listed_runs(run) or []:
         if protocol_of(entry) not in related:
             yield "the names of other studies", entry["name"]
+
+
+def _is_all_used(manifest: Manifest, table: str) -> bool:
+    experiment = frozen_experiment(manifest)
+    try:
+        excerpt = excerpt_in_use(experiment.design, experiment.plan.world_columns)
+        return excerpt.is_all_of(manifest.files[table], table)
+    except InputError:  # What it uses cannot be told.
+        return False
 
 
 def _in_journals(run: Run) -> _Findings:
