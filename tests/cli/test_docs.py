@@ -84,13 +84,13 @@ def test_a_piece_of_yaml_fits_where_it_belongs(page, tmp_path):
 
 GUIDES = "tutorial declared-designs loops analyse analysis audit repeats verifying building-on-a-record"
 """The commands of the other pages go on from a paid run, and have tests of their own."""
-NEEDS_THE_OUTSIDE = re.compile(r"^make| --online| scored_merged| bundle\.zip| logs/")
+NEEDS_THE_OUTSIDE = re.compile(r"^make|^pip| --online| scored_merged| bundle\.zip| logs/")
 
 
 @pytest.mark.parametrize("name", ["../README", *GUIDES.split()])
 def test_a_guide_can_be_followed_from_top_to_bottom(name, tmp_path, provider, monkeypatch):
     study = StudyFolder(tmp_path, as_it_is=True)
-    if name != "tutorial":  # It starts from nothing.
+    if name not in ("tutorial", "../README"):  # They start from nothing.
         init_folder(tmp_path)
     monkeypatch.setenv("LAB_URL", f"{provider.url}/v1")
     monkeypatch.setenv("OPENROUTER_API_KEY", "never-used")
