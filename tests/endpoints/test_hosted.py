@@ -245,7 +245,7 @@ def test_check_forecasts_from_a_pilot_and_live_records_nothing(study, provider):
     study.play("pilot")
     study.write_protocol([provider.endpoint(), provider.endpoint("gone")], worlds=100)
     lines = study.luckproof("check", "--live", expect=1).splitlines()
-    assert lines[0].startswith("The total cost is unknown")
+    assert "calls have no price (gone). They go to your own server" in lines[0]
     assert lines[3].split()[:5] == ["lab", "pilot", "2,000", "400,000", "100,000"]
     assert [line.split()[-1] for line in lines[3:5]] == ["$600.00", "unknown"]
     assert lines[-1].startswith("gone: FAILED (model)")

@@ -109,6 +109,13 @@ def add_command(parser: Command, name: str) -> None:
     parser.set_defaults(run=module.run)
 
 
+def _is_absent_example(word: str) -> bool:
+    from luckproof.protocol.shipped import shipped_folder
+
+    is_shipped = word.startswith("examples/") and os.path.isfile(shipped_folder() / word)  # noqa: PTH113
+    return is_shipped and not Path(word).exists()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:  # The process is ours.
@@ -135,6 +142,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except LuckproofError as error:
         # It may quote a stranger's record, which must not drive the terminal.
         print("".join(c if c.isprintable() or c == "\n" else " " for c in str(error)), file=sys.stderr)
+        if example := next(filter(_is_absent_example, words), None):
+            print(f"{example} comes with a study folder: luckproof init study && cd study", file=sys.stderr)
         return error.exit_code
     except OSError as error:
         print(f"{error}. Nothing recorded is lost: mend that and run the same command.", file=sys.stderr)

@@ -11,8 +11,8 @@ from luckproof.errors import InputError
 from luckproof.pipeline.describing import reply_text
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run, open_run
-from luckproof.protocol.calls import Key
 from luckproof.protocol.text import printable
+from luckproof.protocol.calls import OK, REMINDER, Json, Key
 from luckproof.protocol.validation import NAME_PATTERN
 from luckproof.records.bundle import open_record
 from luckproof.records.run_journals import RunJournals, endpoint_of
@@ -110,7 +110,7 @@ def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Name
     most_cells = reply_text.FEW_CELLS if is_overview else None
     tables = replace(Replay.of(opened, journals), unfinished=True).tables()
     for stage in experiment.design.stages:
-        rows = tables[stage.name]
+        rows = [_as_it_stands(row, journals) for row in tables[stage.name]]
         shown = (row for row in rows if not calls.isdisjoint(v for v in row.values() if isinstance(v, str)))
         for line in reply_text.side_by_side(experiment, stage, shown, journals, most_cells, whole):
             print(line)
@@ -121,3 +121,12 @@ def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Name
             print("\n".join(lines) or f"{stage.name}: no answer is missing.")
             if waiting := sum(row.get("status") in ("not_run", "withdrawn") for row in rows):
                 print(f"  Calls that were not made, and are not counted here: {waiting:,}.")
+
+
+def _as_it_stands(row: Json, journals: RunJournals) -> Json:
+    """An unreadable reply shows before it is asked again. A row that awaits another stage is not missing."""
+    status, first = row.get("status") or "", (row.get("call") or "").removesuffix(REMINDER)
+    if status == "not_run" and first and (found := journals.find(Key.parse(first))):
+        usable = found[0].entry_at(found[1].outcome_at)["usable"]
+        return row if usable == OK else row | {"status": usable, "call": first}
+    return row | {"status": "not_run"} if status.endswith("_not_run") else row

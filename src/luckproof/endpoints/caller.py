@@ -218,7 +218,7 @@ class Caller:
 
     def _require_not_paused(self) -> None:
         may_pause = self._paid and self._endpoint.id not in self.settings.go_on
-        if may_pause and (reason := self.missing.reason_to_pause(self._journal.name)):
+        if may_pause and (reason := self.missing.reason_to_pause(self._journal.path.parents[2])):
             raise PausedError(reason, "", WayOut.GO_ON, self._endpoint.id)
 
     async def wait_for_turn(self, tokens: float, limits: Json) -> None:

@@ -1,7 +1,9 @@
 """When an endpoint has had enough: too many replies that are missing, or too many calls with none."""
 
+import shlex
 from collections import Counter, deque
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
 
 from luckproof.protocol.calls import OK
@@ -27,7 +29,7 @@ class MissingReplies:
         self._recent.append(usable)
         self._answered += 1
 
-    def reason_to_pause(self, journal: str) -> str:
+    def reason_to_pause(self, record: Path) -> str:
         if self._missing <= MAX_MISSING:
             return ""
         missing = Counter(cause for cause in self._recent if cause != OK)
@@ -35,7 +37,7 @@ class MissingReplies:
         sentences = [f"{missing.total()} of its last {len(self._recent)} replies are missing ({causes})."]
         if missing.keys() & {"cut_off", "empty"}:
             sentences.append("A reasoning model may be spending its whole `max_tokens` on reasoning.")
-        sentences.append(f"Read them in journal/{journal}.")
+        sentences.append(f"Read them with `luckproof readings {shlex.quote(str(record))}`.")
         if self._answered > RECENT_REPLIES:
             sentences.append("If the trouble has passed, the same command goes on with the other calls.")
         return " ".join(sentences)

@@ -32,13 +32,15 @@ _BLOCKS_A_DAY = 144
 
 def missing_prices(forecasts: list[Forecast]) -> Iterator[str]:
     if unpriced := [f for f in forecasts if f.live is None]:
-        advice = "Give it"
+        lack = f"{_calls(unpriced)} of {_calls(forecasts)} calls have no price ({_ids(unpriced)})."
+        where = f"under `prices` in {CONFIG_FILE}.\n"
         if all(is_free(f.endpoint) for f in unpriced):
-            advice = "Your own server counts as free. If it is a gateway to a paid model, give its price"
-        yield (
-            f"The total cost is unknown: {_calls(unpriced)} of {_calls(forecasts)} calls have no price "
-            f"({_ids(unpriced)}). {advice} under `prices` in {CONFIG_FILE}.\n"
-        )
+            yield (
+                f"{lack} They go to your own server, so the budget counts them as free. If it is a gateway "
+                f"to a paid model, give its price {where}"
+            )
+        else:
+            yield f"The total cost is unknown: {lack} Give it {where}"
 
 
 def guess_notes(root: Path, forecasts: list[Forecast], settings: Settings) -> Iterator[str]:
@@ -104,7 +106,7 @@ def cheapest_way(forecasts: list[Forecast], settings: Settings) -> Iterator[str]
 
 
 def waiting_notes(experiment: Experiment, forecasts: list[Forecast]) -> Iterator[str]:
-    """What a run waits for besides its replies: a limit on new schemas, and Bitcoin."""
+    """What a run waits for besides its replies: a limit on new schemas, Bitcoin, and a deposit."""
     if limited := [f for f in forecasts if f.schema_seconds >= 60]:
         yield (
             f"Anthropic takes about {pacing.PER_MINUTE} new schemas a minute, and ours vary by world. "
@@ -121,6 +123,11 @@ def waiting_notes(experiment: Experiment, forecasts: list[Forecast]) -> Iterator
                 "Calendars can take half a day, and a proof that comes after the beacon block cannot be "
                 f"repaired. `beacon_after: {_BLOCKS_A_DAY}` is safer."
             )
+    if experiment.protocol.timestamp.deposit:
+        yield (
+            "It makes no call until you publish its registration on Zenodo, which takes an account there. "
+            "To run without that, remove `deposit` under `timestamp` first."
+        )
 
 
 def batch_notes(experiment: Experiment, settings: Settings) -> Iterator[str]:

@@ -61,7 +61,10 @@ def registration_faults(experiment: Experiment, is_registered: bool = True) -> l
                 cause = (
                     f"DeepSeek ignores `{ignored}` while {sent.model} thinks, so the record would be untrue."
                 )
-                way_out = "Remove it, or turn thinking off with `reasoning_effort: none`."
+                way_out = (
+                    "Remove it from the endpoint or the stage, or turn thinking off with "
+                    "`reasoning_effort: none`."
+                )
                 faults.append(Problem(cause, where, way_out))
             if is_registered and sent.model.startswith("openrouter/") and not pinned(sent.params, {}):
                 cause = f"{sent.model} has no pinned provider, so its replies would come from a mix of them."
@@ -233,8 +236,10 @@ def _raise_together(checks: Iterable[Callable[[], None]]) -> None:
             check()
         except InputError as error:
             problems += error.problems
+    # A panel behind one provider lacks one key, which is said once.
+    distinct = {p.about if p.way_out is WayOut.EXPORT_KEY else p: p for p in reversed(problems)}
     if problems:
-        raise InputError.of(problems)
+        raise InputError.of(problem for problem in problems if problem in distinct.values())
 
 
 def require_trusted(experiment: Experiment) -> None:

@@ -24,6 +24,11 @@ STAMP_LOCK = "work/stamp.lock"
 _BLOCKS_AN_HOUR = 6
 # A calendar gives out a proof only once its block has some confirmations.
 _GRACE_BLOCKS = 2 * CONFIRMATIONS
+_TRY_AGAIN = "Check the network and `calendars` in workflow/config.yaml, then run the study again."
+_OFFLINE = (
+    "\nThe protocol is frozen now. To run it offline, with no timestamp, copy it with "
+    "`luckproof new NAME --from {}`, and write `timestamp: {{require: none}}` in the copy."
+)
 
 
 def beacon_fields(policy: Timestamping, settings: Settings) -> Json:
@@ -86,8 +91,7 @@ def stamp_manifests(
                     raise UnfinishedError(
                         f"Too few calendars accepted the hash of {name} ({error}), so no call is made "
                         "under it.",
-                        way_out="Check the network and `calendars` in workflow/config.yaml, then run the "
-                        "study again.",
+                        way_out=_TRY_AGAIN + ("" if number else _OFFLINE.format(manifest.fields["protocol"])),
                     ) from None
                 _say(f"No calendar accepted the hash of {name} ({error}). Going on: it is not timestamped.")
 
