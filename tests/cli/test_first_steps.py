@@ -61,3 +61,8 @@ def test_readings_show_the_replies_that_await_a_second_asking(study, provider):
     said = study.luckproof("readings", "audit")
     assert re.search(r"decisions: \d+ of \d+ answers are missing", said) and "no_answer_line" in said
     assert "misled_not_run" not in said
+
+
+def test_a_chosen_protocol_is_run_without_advice_on_choosing_one(study):
+    study.write_protocol()
+    assert "For another protocol" not in study.run("freeze")

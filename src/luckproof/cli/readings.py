@@ -11,8 +11,8 @@ from luckproof.errors import InputError
 from luckproof.pipeline.describing import reply_text
 from luckproof.pipeline.runs.replay import Replay
 from luckproof.pipeline.runs.run import Run, open_run
-from luckproof.protocol.text import printable
 from luckproof.protocol.calls import OK, REMINDER, Json, Key
+from luckproof.protocol.text import printable
 from luckproof.protocol.validation import NAME_PATTERN
 from luckproof.records.bundle import open_record
 from luckproof.records.run_journals import RunJournals, endpoint_of

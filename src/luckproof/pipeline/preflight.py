@@ -25,8 +25,11 @@ def announce(protocol: Protocol, choosing: str) -> None:
     lines = [
         f"Protocol: {protocol.name}, “{protocol.title}”",
         f"Models: {', '.join(map(_model, protocol.endpoints))}",
-        f"For another protocol: {choosing}. For your own models: luckproof new NAME --model MODEL",
     ]
+    if protocol.name == "first-run":  # What runs when nobody has chosen.
+        lines.append(
+            f"For another protocol: {choosing}. For your own models: luckproof new NAME --model MODEL"
+        )
     print(*map(one_line, lines), sep="\n", file=sys.stderr, flush=True)
 
 
