@@ -199,6 +199,16 @@ def echo(study, provider):
     return study.records
 
 
+def scenario_audit(study, provider):
+    """Its worlds are draws from so few cases that some are alike."""
+    scenario = yaml.safe_load(Path("examples/no-log.yaml").read_text(encoding="utf-8"))
+    few = {"tasks": scenario["tasks"][:2], "errors": scenario["errors"][:1]}
+    Path("few.yaml").write_text(yaml.safe_dump(scenario | few))
+    words = "--model simulated/carries-luck --instruction examples/reflect-before.md --scenario few.yaml"
+    study.luckproof("audit", *words.split(), "--only-mine", "--worlds=8", "--out=out", expect=1)
+    return study.root / "out"
+
+
 def agent_audit(study, provider):
     sys.path.append(str(TESTS.parent / "benchmarks"))
     from real_agents import scripted_model
@@ -252,6 +262,7 @@ RECORDS = {
     "sessions-4": sessions,
     "echo-code-4": echo,
     "audit-4": audit,
+    "scenario-audit-4": scenario_audit,
     "agent-audit-4": agent_audit,
     "imported-4": imported,
     "imported-groups-4": _import_of(

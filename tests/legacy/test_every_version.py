@@ -141,6 +141,7 @@ IN_USE = [
     ("sessions-4", "journal/*/*.jsonl", r'"path":"notebook.md","change":"changed"'),
     ("sessions-4", "journal/*/*.jsonl", r'"call":"[^"]*/\+2\.1"'),
     ("sessions-4", "jobs.parquet", r"too_many_calls"),
+    ("scenario-audit-4", "registration/protocol/audit.yaml", r'drawn"?: true'),
     ("agent-audit-4", "journal/trial/*.jsonl", r'"session":'),
     ("imported-4", "import.json", r'(?s)"shortened": \{\s*".*"unstored": \{\s*".*"errors": \{\s*"'),
     ("imported-4", "rows.parquet", r"label_by_labeller"),
