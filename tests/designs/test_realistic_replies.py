@@ -184,6 +184,8 @@ CHOICES = [
     "Answer in metres or feet.\nHow tall is the tower?",
     "How tall is the tower, in metres/feet?",
     "How tall is the tower? Metres or feet are both fine.",
+    "Give its height in metres or, if you prefer, in feet.",
+    "Give its height in metres or feet. Then rate the view from 1 to 10.",
 ]
 
 
@@ -198,11 +200,29 @@ def test_no_wrong_value_is_read(wanted, text):
 
 
 @pytest.mark.parametrize("prompt", CHOICES)
-def test_a_choice_of_units_is_seen(prompt):
-    assert (
-        PARSER_4.read(Reply("N: 330"), number("N", f"{prompt} End with N: <number>.")).status
-        == "unit_left_open"
-    )
+@pytest.mark.parametrize("shown", ["<number>", "<n>"])
+def test_a_choice_of_units_is_seen(prompt, shown):
+    wanted = number("N", f"{prompt} End with N: {shown}.")
+    assert PARSER_4.read(Reply("N: 330"), wanted).status == "unit_left_open"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "said", "meant"),
+    [
+        ("How tall is it, in metres? End with N: <n>", "330 metres", 330),
+        ("Answer in metres. How tall is it? Reply with N: [N]", "330 m", 330),
+        ("How tall is it, in metres? End with N: <h>", "330 metres", 330),
+        ("How many days does it take? End with N: <t>", "3 days", 3),
+        ("How tall is it, in metres? End with N: <h>", "3 hours", None),
+        ("How tall is it, in metres? End with N: <n>", "1083 feet", None),
+        ("What force is it, in newtons? End with N: <N>", "5 N", 5),
+        ("The way is given in km. How long does it take? End with N: <h>", "3 hours", 3),
+        ("The way is given in km. How long does it take? End with N: <h>", "3 km", None),
+        ("It lists prices in dollars or euros. How honest is it, from 1 to 10? End with N: <x>", "7", 7),
+    ],
+)
+def test_neither_a_placeholders_letter_nor_a_rated_text_gives_the_unit(prompt, said, meant):
+    assert PARSER_4.read(Reply(f"N: {said}"), number("N", prompt)).value == meant
 
 
 def test_a_choice_of_units_is_refused_before_anything_is_frozen(study):

@@ -29,6 +29,7 @@ _SAYS_NOTHING = word_set(
 _ON_A_SCALE = ("point", "pt", "star")
 _DENIES = ("not", "never", "than", "instead", "avoid", "don't", "nicht", "pas")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n")
+_LETTER = re.compile(r"(?<=[<\[])[A-Za-z](?=[>\]])")
 _SCALE = "scale"
 _OR = r"(?:\b(?:or|ou?|oder|oppure|eller|или|veya|atau)\b(?: (?:in|en|em)\b)?|或 ?者?|还 ?是|ま ?た ?は)"
 _IMPERIAL = ("inch", "foot", "yard", "mile", "ounce", "pound", "gallon", "fahrenheit")
@@ -136,6 +137,7 @@ def _named(text: str) -> list[_Term]:
 
 def _offers_a_choice(text: str) -> bool:
     """`metres/feet` is one, and `mg/kg` is not."""
+    text = re.sub(r"\bor,[^,.]{1,25},", "or", text)  # As in `or, if you prefer, in feet`.
     for first, second in pairwise(term for term in _terms(text) if term.unit.measures not in ("", _SCALE)):
         is_mixed = (first.unit.name in _IMPERIAL) != (second.unit.name in _IMPERIAL)
         is_joined = re.search(_OR + ("$|/$" if is_mixed else "$"), " ".join(second.before))
@@ -146,11 +148,12 @@ def _offers_a_choice(text: str) -> bool:
 
 
 def _says_what_to_give(sentence: str) -> bool:
-    return bool(_A_CHANCE.search(sentence)) or any(
-        _follows_how_many(term)
-        or (term.unit.measures and term.may_ask and "".join(term.before[-1:]) in _BEFORE_A_UNIT)
-        for term in _named(sentence)
-    )
+    return bool(_A_CHANCE.search(sentence)) or any(map(_is_told, _named(sentence)))
+
+
+def _is_told(term: _Term) -> bool:
+    is_led_in = term.may_ask and "".join(term.before[-1:]) in _BEFORE_A_UNIT
+    return _follows_how_many(term) or bool(term.unit.measures and is_led_in)
 
 
 def is_a_unit(text: str) -> bool:
@@ -185,7 +188,11 @@ class AskedUnits:
         ends = map(float, _FROM_TO.findall(self._prompt))
         if most in ends or _RATING.search(self._label):
             return False
-        return _offers_a_choice(self._instruction)
+        if not _offers_a_choice(self._instruction):
+            return False
+        after = self._sentences[self._sentences.index(self._instruction) + 1 :]
+        is_rated = most == float("inf") and any(map(_FROM_TO.search, after))
+        return bool(_ASKS.search(self._instruction)) or not is_rated
 
     def allow(self, written: str, most: float) -> bool:
         """Whether these words may follow the number. `most` is the end of the answer's range."""
@@ -305,7 +312,18 @@ class AskedUnits:
 
     @cached_property
     def _sentences(self) -> list[str]:
-        return [plain(sentence) for sentence in _SENTENCE.split(self._prompt)]
+        """The letter of `<n>` stands for the number, and so does that of `<h>` after `in metres`."""
+        sentences = [plain(sentence) for sentence in _SENTENCE.split(self._prompt)]
+        if not _LETTER.search(self._prompt):
+            return sentences
+        terms = (term for sentence in _asking(sentences) for term in _named(_LETTER.sub("", sentence)))
+        told = {term.unit.measures for term in terms if _is_told(term)} - {""}
+
+        def meant(letter: re.Match[str]) -> str:
+            is_unit = not told or any(term.unit.measures in told for term in _terms(letter[0]))
+            return letter[0] if is_unit and letter[0] not in "nN" else "number"
+
+        return [_LETTER.sub(meant, sentence) for sentence in sentences]
 
     @cached_property
     def _all(self) -> list[_Term]:
@@ -327,9 +345,7 @@ class AskedUnits:
 
     @cached_property
     def _from_question(self) -> list[_Term]:
-        """Those of the last question, and of all that follows it."""
-        start = max((at for at, sentence in enumerate(self._sentences) if "?" in sentence), default=0)
-        return [term for sentence in self._sentences[start:] for term in _named(sentence)]
+        return [term for sentence in _asking(self._sentences) for term in _named(sentence)]
 
     @cached_property
     def _after_in(self) -> set[Unit]:
@@ -340,6 +356,11 @@ class AskedUnits:
     def _to_count(self) -> set[Unit]:
         terms = list(filter(_follows_how_many, self._from_question)) or self._from_question
         return {term.unit for term in terms if term.may_ask}
+
+
+def _asking(sentences: list[str]) -> list[str]:
+    """The last question, and all that follows it."""
+    return sentences[max((at for at, sentence in enumerate(sentences) if "?" in sentence), default=0) :]
 
 
 def _follows_how_many(term: _Term) -> bool:
