@@ -66,3 +66,11 @@ def test_a_frozen_run_keeps_its_fault_and_gains_no_new_one(study, provider, monk
     study.write_protocol([first, provider.endpoint("b", model="openrouter/a/b")], title="Another")
     assert "openrouter/a/b has no pinned" in study.luckproof("amend", "--reason", "More.", expect=2)
     assert len(open_run(study.records).manifests) == 2
+
+
+def test_new_keeps_a_known_pin_and_asks_for_any_other(study):
+    said = study.luckproof("new", "known", "--model", "openrouter/moonshotai/kimi-k3")
+    (endpoint,) = working_experiment(study.root, "known").protocol.endpoints
+    assert endpoint.params["provider"]["only"] == ["moonshotai"] and "luckproof run known" in said
+    said = study.luckproof("new", "other", "--model", "openrouter/a/b")
+    assert "Add `provider: {only: [NAME]}`" in said and "luckproof run" not in said

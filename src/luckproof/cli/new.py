@@ -9,7 +9,7 @@ from luckproof.protocol.protocols import protocol_path
 from luckproof.protocol.shipped import shipped_folder, shipped_protocols
 from luckproof.protocol.text import one_line
 from luckproof.protocol.validation import NAME_PATTERN
-from luckproof.tasks.planning.scaffold import OwnPanel, copy_protocol, panel_notes
+from luckproof.tasks.planning.scaffold import OwnPanel, copy_protocol, panel_faults, panel_notes
 
 
 def add_arguments(parser: Command) -> None:
@@ -50,7 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
     print("Wrote", *map(one_line, written), sep="\n  ")
     for note in notes:
         print(one_line(note))
-    if panel.models:
+    if panel.models and (faults := panel_faults(root, arguments.name)):
+        print(*map(one_line, faults), f"Mend that, then: luckproof check {arguments.name}", sep="\n")
+    elif panel.models:
         print(f"To see its calls and cost: luckproof check {arguments.name}")
         print(f"To register and run it:    luckproof run {arguments.name}")
     else:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from luckproof.endpoints.pins import preferences
 from luckproof.errors import InputError
+from luckproof.pipeline.checks.panel import require_faultless
 from luckproof.pipeline.experiment import STUDY_KEYS, Experiment, working_experiment
 from luckproof.protocol.calls import Json
 from luckproof.protocol.files import write_atomically
@@ -65,6 +67,9 @@ class OwnPanel:
         params = _shared_sampling(alike)
         if kind == "hosted":
             params.setdefault("max_tokens", MAX_TOKENS)
+        same = (preferences(old.get("params") or {}) for old in subjects if old["model"] == model)
+        if provider := next(same, None):
+            params["provider"] = provider
         if params:
             entry["params"] = params
         validated(Document("--model and --api-base", entry, {}), ENDPOINT)
@@ -84,6 +89,15 @@ def panel_notes(root: Path, name: str) -> list[str]:
         wait = " The wait for Bitcoin takes hours, or with `beacon_after` longer."
         notes.append(f"Its `timestamp` is {_inline(gate)}.{wait if gate.get('require') == 'bitcoin' else ''}")
     return notes
+
+
+def panel_faults(root: Path, name: str) -> list[str]:
+    """What they must still mend, in the words of `check`."""
+    try:
+        require_faultless(working_experiment(root, name))
+    except InputError as error:
+        return error.words().splitlines()
+    return []
 
 
 def _shared_sampling(params: Sequence[Json]) -> Json:
