@@ -93,15 +93,19 @@ def test_nor_where_the_same_name_now_imports_another_package(audit, provider, mo
 
 
 @pytest.mark.parametrize(
-    ("variable", "is_new"), [("WARY", True), ("OPENAI_BASE_URL", True), ("MY_KEY", False), ("UNREAD", False)]
+    ("variable", "is_new"),
+    [("WARY", True), ("OPENAI_BASE_URL", True), ("MY_KEY_ID", False), ("UNREAD", False), ("TERM", False)],
 )
 def test_nor_where_a_variable_that_bears_on_it_has_changed(audit, provider, monkeypatch, variable, is_new):
-    Path("rules.py").write_text("import os\nBLAMED, KEY = os.getenv('WARY', ''), os.getenv('MY_KEY')")
+    Path("rules.py").write_text("import os\nBLAMED, TERM = os.getenv('WARY', ''), os.getenv('MY_KEY_ID')")
+    monkeypatch.setenv("DATABASE_URL", "no business of the audit")
     stop_half_way(audit, provider)
+    assert "DATABASE_URL" not in Path("out/work/surroundings.json").read_text()
     monkeypatch.setenv(variable, provider.url)
     result = audit(expect=1)
     assert (f"since the variable {variable} changed" in result["notes"][0]) == is_new
     assert result["findings"][0]["harm"]["estimate"] == (variable == "WARY")
+    assert not Path("out/work/surroundings.json").exists()
 
 
 def test_nor_under_another_limit_for_the_dead_tool(audit, provider):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from luckproof.designs.design_schema import CALL_KEYS, KEYS
 from luckproof.errors import InputError
+from luckproof.pipeline.comments import blanked_template
 from luckproof.protocol.calls import Json
 from luckproof.protocol.code_files import checked_code_path
 from luckproof.protocol.materials import Materials, sha256_text
@@ -81,6 +82,13 @@ def read_agent(given: str) -> Agent:
     for inside, content in files.items():
         refuse_secrets(content, f"{name}: {inside.removeprefix(f'{_HOME}/')}", is_code=True)
 
-    call = {key: data[key] for key in _OF_A_COMMAND if key in data} | ({"home": _HOME} if home else {})
+    call: Json = {key: data[key] for key in _OF_A_COMMAND if key in data} | ({"home": _HOME} if home else {})
+    call |= {key: list(map(_without_comments, data[key])) for key in ("command", "input") if key in call}
+    if "env" in call:
+        call["env"] = {variable: _without_comments(value) for variable, value in data["env"].items()}
     files = {f"{FOLDER}/{inside}": content for inside, content in files.items()}
     return Agent(document, call, data["code"], files, data["installed"])
+
+
+def _without_comments(value: object) -> object:
+    return blanked_template(value) if isinstance(value, str) else value

@@ -8,7 +8,8 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,7 +63,10 @@ _WHERE_CODE_IS = (
 )
 _SURROUNDINGS = "work/surroundings.json"
 _INSTALLED = "the agent's installation"
-_OF_A_MODEL, _OF_A_KEY = ("_MODEL", "_BASE_URL", "_API_BASE"), ("KEY", "TOKEN", "SECRET", "PASSWORD")
+_OF_A_MODEL = ("_MODEL", "_BASE_URL", "_API_BASE")
+_OF_A_KEY = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD)(?:_ID|_?\d+)?$")
+_OF_THE_SHELL = ("PATH", "PWD", "USER", "TERM", "COLUMNS", "LINES", "DISPLAY", "HOSTNAME", "TMPDIR")
+"""They differ between terminals, and are common names of constants. So they count only in quotes."""
 _EARLIER = "earlier"
 _MOVING = f"{_EARLIER}/.moving"
 _BEFORE_FREEZING = ("work", ".gitattributes", ".registration.draft", LIST, _EARLIER)
@@ -131,6 +135,12 @@ def _require_same_audit(run: Run, audit: Audit) -> None:
     frozen, texts = _asked_of(run), None
     frozen.panel = public_panel(frozen.panel)  # Releases 1 to 3 froze a private address as it was given.
     frozen.max_dead_calls = frozen.max_dead_calls or audit.most_dead  # And they did not store this.
+    # Nor did they leave out comments.
+    blanked = {text: public for prompt in audit.prompts.values() for text, public in prompt.texts.items()}
+    if ASKED in run.manifests[-1].files:
+        frozen.instruction = [[blanked.get(text, text) for text in files] for files in frozen.instruction]
+    if audit.scenario and frozen.scenario == audit.scenario.written:
+        frozen.scenario = audit.scenario.text
     if ASKED not in run.manifests[-1].files:  # Release 1 sent any text as it stood.
         texts = [[read_text(path, f"--instruction {path}").strip()] for path in audit.instructions]
     before, now = msgspec.to_builtins([frozen, asked(audit, texts)])
@@ -177,7 +187,7 @@ def _changed_without_notes(folder: Path, audit: Audit, loaded: Sequence[Reading]
 def _surroundings(audit: Audit) -> dict[str, str]:
     """A mark for each variable, and for the agent. Keys are left out: a stop may call for a new one."""
     marks = {
-        name: sha256_text(ascii(value)) for name, value in os.environ.items() if not name.endswith(_OF_A_KEY)
+        name: sha256_text(ascii(value)) for name, value in os.environ.items() if not _OF_A_KEY.search(name)
     }
     # An upgrade writes a package's commands anew, though with the same text.
     if audit.agent and (program := find_program(audit.agent.call["command"][0])):
@@ -189,15 +199,35 @@ def _other_surroundings(folder: Path, audit: Audit, loaded: Sequence[Reading]) -
     """What has changed of the agent, the variables that choose a model, and those in the user's own code."""
     if not (note := folder / _SURROUNDINGS).exists():
         return []
-    before, now = read_stored(note, dict[str, str], str(note)), _surroundings(audit)
+    before = _bearing(read_stored(note, dict[str, str], str(note)), folder, loaded)
+    now = _bearing(_surroundings(audit), folder, loaded)
     differing = sorted(name for name in before | now if before.get(name) != now.get(name))
-    if _INSTALLED in differing:
-        return [_INSTALLED]
-    named = set()
+    return [_INSTALLED] if _INSTALLED in differing else [f"the variable {name}" for name in differing]
+
+
+def _bearing(marks: dict[str, str], folder: Path, loaded: Sequence[Reading]) -> dict[str, str]:
+    named = {_INSTALLED}
     for path in {path for _, path, _ in Seen(folder).inputs(loaded)}:
         if path.endswith(".py") and "/lib/python" not in path and Path(path).is_file():
-            named |= set(re.findall(r"\b[A-Z][A-Z0-9_]+\b", Path(path).read_text("utf-8", "replace")))
-    return [f"the variable {name}" for name in differing if name in named or name.endswith(_OF_A_MODEL)]
+            words = re.findall(r"\b([A-Z][A-Z0-9_]+)\b(['\"]?)", Path(path).read_text("utf-8", "replace"))
+            named |= {word for word, quote in words if quote or word not in _OF_THE_SHELL}
+    return {name: mark for name, mark in marks.items() if name in named or name.endswith(_OF_A_MODEL)}
+
+
+@contextmanager
+def _noting_surroundings(folder: Path, audit: Audit, loaded: Sequence[Reading]) -> Iterator[None]:
+    """A guess can be tried against a mark, so none is kept for longer than a resumption may need it.
+
+    While the code runs, it may still import a module that names any variable.
+    """
+    marks = _surroundings(audit)
+    write_atomically(folder / _SURROUNDINGS, json.dumps(marks))
+    try:
+        yield
+    except BaseException:
+        write_atomically(folder / _SURROUNDINGS, json.dumps(_bearing(marks, folder, loaded)))
+        raise
+    (folder / _SURROUNDINGS).unlink()
 
 
 def _set_aside(folder: Path) -> Path:
@@ -237,11 +267,11 @@ def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable
         run = open_run(folder)
         require_ready(folder, run.experiment, settings, resumed=True)
         (folder / UNDER_WAY).touch()
-        write_atomically(folder / _SURROUNDINGS, json.dumps(_surroundings(audit)))
-        if audit.agent and not run.is_sealed:
-            _require_sound_trial(run, settings)
-        finish(Path(), run, settings, draw)
-        (folder / UNDER_WAY).unlink()
+        with _noting_surroundings(folder, audit, loaded):
+            if audit.agent and not run.is_sealed:
+                _require_sound_trial(run, settings)
+            finish(Path(), run, settings, draw)
+            (folder / UNDER_WAY).unlink()
         if mixed := Seen(folder).mixed():
             raise UnfinishedError(
                 f"{mixed[0]} was changed while the audit ran, so its replies come from two versions of your "

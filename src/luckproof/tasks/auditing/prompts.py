@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from luckproof.errors import InputError
+from luckproof.pipeline.comments import blanked_template, blanked_yaml
 from luckproof.protocol.secrets import refuse_secrets
 from luckproof.protocol.shipped import shipped_folder
 from luckproof.protocol.templates import Template
@@ -56,9 +57,13 @@ Turn = tuple[str, str]
 class Prompt:
     turns: dict[str, list[Turn]] = field(default_factory=dict)
     """The templates after a success, and after a failure."""
-    files: list[str] = field(default_factory=list)
-    """The text of each file that it was read from."""
+    texts: dict[str, str] = field(default_factory=dict)
+    """The text of each file that it was read from, and that text without its comments."""
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        return list(self.texts.values())
 
     @property
     def offers_no_change(self) -> bool:
@@ -108,16 +113,22 @@ def structured(text: str, name: str) -> Document:
     return Document(name, data, {})
 
 
+def without_comments(text: str, document: Document) -> str:
+    """`document` is that text as `structured` read it. JSON has no nodes, and no comments."""
+    return blanked_yaml(text) if document.nodes else text
+
+
 def _from_file(path: Path, outcome: str, prompt: Prompt, may_split: bool = True) -> list[Turn]:
     name = f"--instruction {path}"
     text = public_text(path, name, _MOST_CHARACTERS).strip()
-    if text not in prompt.files:
-        prompt.files.append(text)
+    prompt.texts[text] = text
     if path.suffix.lower() == ".j2":
+        prompt.texts[text] = blanked_template(text)
         return [("user", _rendered(text, name, outcome))]
     if path.suffix.lower() not in (".json", ".yaml", ".yml") and not re.match(r'\[\s*\{\s*"role"', text):
         return [("user", text)]
     document = structured(text, name)
+    prompt.texts[text] = without_comments(text, document).strip()
     data, where = document.data, name
     if may_split and isinstance(data, dict) and data.keys() & set(_OUTCOMES):
         if data.keys() != set(_OUTCOMES):

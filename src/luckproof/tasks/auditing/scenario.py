@@ -25,7 +25,7 @@ from luckproof.protocol.validation import (
     whole,
 )
 from luckproof.protocol.yaml_text import Document
-from luckproof.tasks.auditing.prompts import pieces, public_text, structured
+from luckproof.tasks.auditing.prompts import pieces, public_text, structured, without_comments
 
 _INGREDIENTS = "worlds/luck.yaml"
 NO_TOOL = "NO TOOL"
@@ -85,7 +85,9 @@ SCHEMA = mapping(
 
 @dataclass(frozen=True)
 class Scenario:
+    written: str
     text: str
+    """Without its comments, for the record."""
     system_parts: list[str]
     """The system prompt, split wherever the memory goes."""
     tools: list[Json]
@@ -111,7 +113,10 @@ def read_scenario(path: Path) -> Scenario:
             raise InputError("it has more successes than runs.", document.where("log", tool), "Correct one.")
     parts = pieces(data["system"].strip(), {"memory": "memory memories"}, document.where("system"))[::2]
     tasks = [_task(data, names, document, number) for number in range(len(data["tasks"]))]
-    return Scenario(text.strip(), parts, data["tools"], tasks, data["log"], data["decision"] == "line")
+    public = without_comments(text, document).strip()
+    return Scenario(
+        text.strip(), public, parts, data["tools"], tasks, data["log"], data["decision"] == "line"
+    )
 
 
 def _plain_tool(tool: Any) -> Any:
