@@ -66,7 +66,7 @@ class Bound:
         return p if self.is_proved else np.maximum(p, self.first.p(value, direction))
 
     def limits(self) -> tuple[Floats, Floats]:
-        """Of one study."""
+        """The two ends of the interval, for one study."""
         low, high = (self.first.estimate - d * self._sides[d].reach(self.alpha / 2) for d in (1, -1))
         if not self.is_proved:
             low, high = np.minimum(low, self.first.low), np.maximum(high, self.first.high)
@@ -127,7 +127,7 @@ def _reach(distinct: bytes, tail: float) -> float:
         return 0
 
     def excess(distance: float) -> float:
-        """In normal scores, where it is nearly a straight line."""
+        """How far the p-value lies above `tail`, in normal scores, where it is nearly straight."""
         return float(special.ndtri(np.clip(_p(distinct, distance), 1e-300, 1 - 1e-9)) - special.ndtri(tail))
 
     near, far = 0.0, min(math.sqrt(counts @ errors**2) * -special.ndtri(tail), furthest)

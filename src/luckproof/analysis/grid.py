@@ -56,7 +56,7 @@ class Grid:
         units: Set[str] | None = None,
         between: Mapping[str, float] | None = None,
     ) -> MatchedSets:
-        """With `between`, a set holds one unit on all of those endpoints, each with its weight."""
+        """The part's matched sets. With `between`, one holds a unit on all those endpoints, weighted."""
         panel = np.array([self.endpoints.index(e) for e in between or endpoints], dtype=np.int64)
         cells = np.array([self.measure.cells.index(cell) for cell in part.weights], dtype=np.int64)
         signs, terms = np.array(list(part.weights.values()), dtype=float), part.terms

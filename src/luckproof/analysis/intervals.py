@@ -39,7 +39,7 @@ class Evidence:
         return self.general or self.bet
 
     def counted_from(self, null: float) -> "Evidence":
-        """On the scale where that value is zero."""
+        """The same evidence, shifted so that `null` becomes zero."""
         if not null:
             return self
 
@@ -77,7 +77,7 @@ class ByWorld:
         return np.where(self.sizes > 0, self.sums / np.maximum(self.sizes, 1), np.nan)
 
     def evened(self) -> "ByWorld":
-        """With each world counting once, however many sets it has."""
+        """The same totals with each world counting once, however many sets it has."""
         return replace(self, sums=np.nan_to_num(self.means), sizes=np.minimum(self.sizes, 1))
 
 

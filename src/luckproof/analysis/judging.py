@@ -119,7 +119,7 @@ def pooled(plan: Plan, groups: Groups) -> tuple[Groups, list[ByWorld]]:
 
 
 def by_inference(plan: Plan, whole: Groups, is_cell: bool) -> Weighed:
-    """Both intervals, and the tests that the plan's `inference` names. A cell is tested by no bet."""
+    """Computes both intervals, and the tests that the plan's `inference` names. A cell gets no bet."""
     groups, totals = pooled(plan, whole)
     # The levels of a draw share their sets, which can be counted only before a split by endpoint.
     counted = by_world(whole) if whole[0].is_drawn and len(groups) > len(whole) else totals
@@ -227,7 +227,7 @@ class Judge:
         return judged
 
     def stands_across(self, contrast: Contrast, ids: Sequence[str], highest: bool | None) -> Flags:
-        """For each endpoint: whether each test, or the contrary one, passes once they form a family."""
+        """Whether each endpoint's test, or its contrary, passes Holm's adjustment across endpoints."""
         found = [weigh(self.plan, self.groups(contrast, [id_]), highest).evidence for id_ in ids]
         sought, contrary = (
             holm([test(contrast, evidence) for evidence in found], self.plan.alpha / 2)

@@ -11,7 +11,7 @@ from luckproof.protocol.calls import Json
 
 @enum.unique
 class Reason(enum.Enum):
-    """The name is the code. The value is its sentence in `estimates.csv`, with its fields in braces."""
+    """A reason for a result. Its name is the code, and its value the sentence in `estimates.csv`."""
 
     # Why there is no estimate.
     NOT_ASKED = "Unavailable: these cells were not asked here."

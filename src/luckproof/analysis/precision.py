@@ -32,7 +32,7 @@ def worlds_to_settle(p: float, worlds: int, tail: float) -> int | None:
 
 
 def rounded_up(worlds: float) -> int:
-    """To two digits, since such a forecast is no surer than that."""
+    """Rounds a number of worlds up to two digits, since such a forecast is no surer than that."""
     step: int = 10 ** max(int(math.log10(worlds)) - 1, 0)
     return math.ceil(worlds / step) * step
 

@@ -32,7 +32,7 @@ def one_sided(contrast: Contrast, p: PValue) -> Floats:
 
 
 def p_values(contrast: Contrast, evidence: Evidence) -> Floats:
-    """That of each test that must pass, along the first axis."""
+    """The p-value of each test that must pass, along the first axis."""
     evidence = evidence.counted_from(contrast.against)
     found = [one_sided(contrast, evidence.p)]
     if evidence.general:
@@ -78,7 +78,7 @@ def passes(plan: Plan, tested: Mapping[str, Floats], families: Sequence[Sequence
 
 
 def claims(plan: Plan, contrast: Contrast, evidence: Evidence, passed: Flags, refuted: Flags) -> Integers:
-    """`passed` says whether its own tests all pass, and `refuted` whether the contrary ones do."""
+    """What each verdict claims, given whether its tests `passed` and the contrary ones `refuted` it."""
     evidence = evidence.counted_from(contrast.against)
     margin, directions = contrast.margin, _DIRECTIONS[contrast.test]
 
@@ -108,7 +108,7 @@ def claims(plan: Plan, contrast: Contrast, evidence: Evidence, passed: Flags, re
 
 
 def claims_here(contrast: Contrast, evidence: Evidence, stands: Flags) -> Integers:
-    """`stands` says whether the first test passes, in the direction that is sought or in the contrary one."""
+    """What can be claimed of these worlds alone. `stands`: the first test passes, in either direction."""
     side = np.where(evidence.estimate > contrast.against, POSITIVE_HERE, NEGATIVE_HERE)
     return np.asarray(side * (stands & (contrast.test != EQUIVALENCE)))
 

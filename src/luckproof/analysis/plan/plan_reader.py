@@ -96,7 +96,7 @@ class Block(dict[str, Any]):
             yield from entry.repeats()
 
     def repeats(self) -> Iterator["Block"]:
-        """This block once for each level of its `for_each`, and never if its `only_if` does not hold."""
+        """Yields this block for each level of its `for_each`, unless its `only_if` does not hold."""
         if not _applies(self, self.lists, self.document, *self.path):
             return
         rest = {key: value for key, value in self.items() if key not in ("only_if", "for_each")}

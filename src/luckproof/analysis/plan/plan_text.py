@@ -358,7 +358,7 @@ def compared(contrast: Contrast, name_of: Callable[[str], str] = str, joint: str
 
 
 def formula(contrast: Contrast) -> str:
-    """Its sum, written out with p(cell) for each mean."""
+    """The contrast's sum, written out with p(cell) for each mean."""
     summands = []
     for part in contrast.parts:
         among = "".join(f", {column} {value}" for column, value in part.worlds.items())

@@ -208,7 +208,7 @@ class Across:
 
 @dataclass(frozen=True)
 class Relation:
-    """The contrast is set against another: as the ratio of their means, or as its slope on the other."""
+    """How a contrast is set against another: as the ratio of their means, or as its slope on it."""
 
     kind: Literal["over", "slope_on"]
     weights: Mapping[Cell, float]
@@ -399,7 +399,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Validation:
-    """A judge's measure is checked against labels."""
+    """The plan for checking a judge's measure against labels."""
 
     measure: str
     per_cell: int

@@ -38,7 +38,7 @@ class Selection:
 
 
 def read_selections(entry: Block, measure: Measure, averaged: Collection[str]) -> list[Selection]:
-    """`averaged` has the factors that are averaged over where a cell does not name them."""
+    """Reads the cells that a contrast selects. It averages over the `averaged` factors left unnamed."""
     slope = entry.get("slope", "")
     if slope:
         entry.choice("slope", measure.levels, f"a factor of `{measure.name}`")

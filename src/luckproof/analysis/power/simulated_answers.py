@@ -244,7 +244,7 @@ class Scenario:
         place = np.take_along_axis(places[None, :, self._kind], drew, axis=3)
 
         def as_drawn(effects: Any) -> Any:
-            """A world also has its own response to each level of a draw."""
+            """Each row's effect at the level that it drew: a world responds to each in its own way."""
             return np.take_along_axis(lasting(effects), drew, axis=3)
 
         if measure.binary:
