@@ -80,7 +80,7 @@ def chosen_protocol(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def discard_output() -> None:
-    """For when `| head` has read enough. Python would try the pipe again on its way out."""
+    """Discards further output once `| head` has read enough, or Python would try the pipe at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

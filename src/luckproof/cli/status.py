@@ -45,7 +45,7 @@ def chosen_run(arguments: argparse.Namespace) -> Run | None:
 
 
 def latest_folder(name: str | None, which: str = "*") -> Path | None:
-    """That of the run which was active last, among those of a protocol, or of all."""
+    """The folder of the run that was active last, among those of one protocol or of all."""
     if name and not Path("records", name).is_dir():
         working_experiment(Path(), name)  # Names a misspelt protocol.
     folders = filter(is_frozen, Path().glob(f"records/{name or '*'}/{which.rstrip('*')}*"))

@@ -26,7 +26,7 @@ def add_arguments(parser: Command) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Each step is a process of its own, so it imports only what it needs."""
+    """Runs one step. Each is a process of its own, so it imports only what it needs."""
     root, folder, step = Path(), arguments.folder, arguments.step
     settings = load_settings(root, arguments.config)
     if step in ("freeze", "stamp"):

@@ -124,7 +124,7 @@ class Answer:
         return {"number": number, "boolean": True, "text": MADE_UP_TEXT}[self.type]
 
     def in_cell(self, variables: Json, tools: Sequence[Json]) -> "Answer":
-        """With the units, the source and the options that it has there."""
+        """This answer with the units, the source and the options that it has in one cell."""
         if not (self.unit or self.instead or self.computed_options or self.names_a_tool):
             return self
         answer = copy.copy(self)

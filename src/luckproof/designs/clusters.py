@@ -36,12 +36,12 @@ class Clusters:
 
     @property
     def has_one_prompt(self) -> bool:
-        """Then the worlds are repeats of one case. They stay apart, and the result is of that case alone."""
+        """Whether all worlds repeat one case. They then stay apart, and the result is of that case."""
         return self.repeats == self.worlds - 1
 
 
 def clusters_of(script: Script, stage: DeclaredStage, count: int) -> Clusters:
-    """For one stage's measures, among the first `count` worlds."""
+    """Groups the first `count` worlds into clusters, for one stage's measures."""
     worlds, column = script.worlds, script.worlds.cluster
     # Generated worlds are independent draws, even where two come out alike.
     alike = _with_same_prompts(script, stage, count) if worlds.source else []

@@ -64,7 +64,7 @@ def freeze_function(function: Template, wording: Wording) -> str:
 
 class Command:
     def __init__(self, entry: Entry, offered: Sequence[str]) -> None:
-        """`entry` is the step's."""
+        """Reads the command from its step's `entry`."""
         wording, keys, offered = entry.wording, entry.wording.protocol.keys, [*offered, OWN_VARIABLE]
         self._words = [word.template(offered) for word in entry["command"]]
         self._lines = [line.template(offered) for line in entry["input"]]
@@ -133,7 +133,7 @@ class Command:
         )
 
     def to_check(self, cells: Iterable[Json]) -> Iterator[Json]:
-        """For each program that these cells run: as much of a session as shows whether it can start."""
+        """Yields, for each program that these cells run, enough of a session to see if it can start."""
         program = self._words[0]
         for name in dict.fromkeys(map(program, cells)):
             yield {"command": [name], "tools": self._has_tools, "where": program.name, **self.fixed}

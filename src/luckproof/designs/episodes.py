@@ -69,7 +69,7 @@ class Visit:
         return [{c.name: stored(values.get(c.name), c) for c in stage.columns} for values in rounds]
 
     async def episode(self, stage: DeclaredStage, place: str, sample: int) -> "Episode":
-        """An earlier stage's replies are asked for again, and come from the journal."""
+        """Plays an episode, once. An earlier stage's replies are asked for again, from the journal."""
         key = stage.name, place, sample
         if key not in self.played:
             episode = self._interrupted.pop(key, None) or await self._begun(stage, place, sample)
@@ -85,7 +85,7 @@ class Visit:
         return stage.rounds or 1
 
     def value_of(self, use: Use, earlier: "Episode") -> Any:
-        """None where it is missing. A measure that does not apply there is the empty text."""
+        """The value that `use` takes: None if missing, and the empty text if a measure does not apply."""
         measure = use.stage.measures.get(use.answer)
         return "" if measure and measure.is_left_out(earlier.last) else earlier.last.get(use.answer)
 
@@ -161,14 +161,14 @@ class Episode:
 
     @property
     def conversation(self) -> Conversation | None:
-        """None where it broke off. A single reply can be continued even if no answer was read from it."""
+        """The conversation to go on from, or None if it broke off. A lone reply needs no read answer."""
         found = self.conversations.get(self.stage.steps[-1].name)
         if self.stopped:
             return None if self.stage.rounds else found
         return found or _NOTHING_YET
 
     async def play(self, answering: Answering, rounds: int) -> None:
-        """After an error, such as a call that is still open, it goes on with the round that it was in."""
+        """Plays up to this many rounds. After an error, such as an open call, it resumes that round."""
         while len(self.rounds) < rounds:
             number = len(self.rounds) + 1
             if self._has_ended:

@@ -48,7 +48,7 @@ class Mutant:
 
 
 def tidied(source: str) -> str:
-    """In the layout that mutants have, so that the edit is the only difference. Raises SyntaxError."""
+    """The source laid out as mutants are, so that only the edit differs. Raises SyntaxError."""
     return ast.unparse(_parsed(source))
 
 

@@ -130,7 +130,7 @@ def _item(
 
 
 def load(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
-    """The run's `draws` are not used: frozen items follow the protocol's own seed."""
+    """Loads the code-repair items. They follow the protocol's own seed, so `draws` is not used."""
     source = protocol.keys.get("ingredients", PROBLEMS)
     problems = materials.text(source, protocol.document.where("ingredients"))
     count, seed = protocol.keys["worlds"]["count"], protocol.seed

@@ -17,7 +17,7 @@ _WALL_SECONDS = 20
 
 
 def run_tests(solution: str, tests: str) -> Failure | Literal["passed", "stopped"]:
-    """`stopped`: it met a limit or exited, so the interpreter has no error to give."""
+    """Runs a solution's tests. `stopped` means that it met a limit or exited, so there is no error."""
     # No keys reach the child, and its sets keep one order. A cluster's Python may need the library path.
     variables = {"PYTHONHASHSEED": "0", "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
     try:

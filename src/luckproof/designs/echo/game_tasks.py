@@ -187,7 +187,7 @@ def _find_puzzles(entries: Mapping[str, Json], source: str, protocol: Protocol) 
 
 
 def items_of(puzzle: Puzzle, wording: Wording, draws: Draws) -> list[Item]:
-    """Both share one position and four actions, so the kind of failure is all that differs."""
+    """A puzzle's two items. They share a position and four actions, so only the kind of failure differs."""
     start = puzzle.turns[0]
     moves = draws.shuffled(start.failing, puzzle.task, "moves")
     # The rule is drawn before the move, or nearly every illegal move in Othello would be to a taken square.
@@ -248,7 +248,7 @@ _GAMES = "worlds/echo/games.yaml"
 
 
 def load(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
-    """The run's `draws` are not used: frozen items follow the protocol's own seed."""
+    """Loads the games' items. They follow the protocol's own seed, so `draws` is not used."""
     source = protocol.keys.get("ingredients", _GAMES)
     given = materials.yaml(source, protocol.document.where("ingredients"), INGREDIENTS)["games"]
     if not (entries := {name: given[name] for name in GAMES if name in given}):

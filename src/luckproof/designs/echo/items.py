@@ -211,7 +211,7 @@ class Episode(typing.Protocol):
         """Takes any text that a model can write, and never raises on it."""
 
     def scripted_action(self, right: bool) -> str:
-        """For simulated agents: an action that advances from the present state, or one that fails in it."""
+        """A simulated agent's action: one that advances from the present state, or one that fails."""
 
 
 @dataclass(frozen=True)
