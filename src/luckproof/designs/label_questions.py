@@ -65,7 +65,7 @@ class Question:
 
     @property
     def options(self) -> list[str]:
-        """Empty where any number in a range will do."""
+        """The labels to choose from. Empty where any number in a range will do."""
         return list(map(_spelled, self._options))
 
     @property
@@ -82,7 +82,7 @@ class Question:
         return finite_ends(self._answer.least, self._answer.most)
 
     def label(self, typed: str) -> str:
-        """As it is stored. Raises ValueError on one that is not allowed."""
+        """A typed label in its stored form. Raises ValueError on one that is not allowed."""
         label = _spelled(self._meant(typed))
         self.value(label)
         return label

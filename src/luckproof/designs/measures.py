@@ -60,7 +60,7 @@ class Measure:
         return self.applies is not None and values.get(self.applies) is False
 
     def holds_in(self, variables: Json) -> bool | None:
-        """Its condition. None where an answer that this needs is missing."""
+        """Whether the measure's condition holds. None where an answer that it needs is missing."""
         if self.when is None:
             return True
         try:
@@ -78,7 +78,7 @@ class Measure:
         return True
 
     def value(self, variables: Json) -> float | None:
-        """None where an answer that it needs is missing, or the arithmetic has no result."""
+        """The measure's value. None where a needed answer is missing, or the arithmetic has no result."""
         if not self._can_compute(self.expression, variables):
             return None
         try:

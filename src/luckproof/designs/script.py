@@ -93,7 +93,7 @@ class Scene:
 
     @classmethod
     def pretending(cls, script: Script, world: int, values: Json) -> "Scene":
-        """With other values of some dealt factors or columns of the worlds."""
+        """The scene of a world, with other values of some dealt factors or of its columns."""
         scene = cls(script, world)
         dealt = {name: value for name, value in values.items() if name in script.worlds.dealt}
         columns = {name: value for name, value in values.items() if name not in dealt}
@@ -101,7 +101,7 @@ class Scene:
         return scene
 
     def without_luck(self) -> "Scene":
-        """With draws that are the same in every world and under every seed."""
+        """Gives this scene draws that are the same in every world and under every seed."""
         self._draws, self._drawn_for = Draws("any"), 0
         return self
 

@@ -106,7 +106,7 @@ class DeclaredStage:
 
     @cached_property
     def own_columns(self) -> dict[str, str]:
-        """For each factor that chooses a guest: the column that says whether that is the row's endpoint."""
+        """Names a column for each factor that chooses a guest. It says if that is the row's endpoint."""
         return {step.by_factor: f"own_{step.by_factor}" for step in self.steps if step.by_factor}
 
     def own_values(self, subject: str, cell: Json) -> dict[str, bool]:
@@ -136,14 +136,14 @@ class DeclaredStage:
     def key(
         self, subject: str, world: int, place: str, sample: int, number: int, step: Step, part: str
     ) -> Key:
-        """`number` is the round's."""
+        """The key of one call. `number` is that of its round."""
         whose, when = subject if self.names_subject else "", str(number) if self.rounds else ""
         named = "/".join(filter(None, (whose, place, str(sample), when, part if self.parts else "")))
         return Key(self.name, step.guest_in(self.cells[place]) or self.by or subject, world, named)
 
     @cached_property
     def most_calls(self) -> Counter[str | None]:
-        """For one endpoint that is studied, in one world: by guest, and under None the others."""
+        """The most calls that one studied endpoint causes in a world: by guest, and the rest under None."""
         calls: Counter[str | None] = Counter()
         for step in self.steps:
             for cell in self.cells_in_rounds():
@@ -153,7 +153,7 @@ class DeclaredStage:
 
     @property
     def usual_share(self) -> float:
-        """Of the most calls, about those that are no reminder."""
+        """Roughly the share of `most_calls` that are no reminder."""
         usual = sum(len(step.parts) for step in self.steps)
         return usual / (usual + sum(bool(step.ask_again) for step in self.steps))
 

@@ -134,7 +134,7 @@ class Call:
         return values
 
     def reminder(self, reply: Reply, readings: Readings) -> "Call | None":
-        """Never after a refusal, since asking until one goes away would select on the answer."""
+        """The call that asks again, if due. None after a refusal: that would select on the answer."""
         statuses = {reading.status for name, reading in readings.items() if name in self.stage.needed}
         if not self.step.ask_again or reply.status not in _WORTH_A_REMINDER or statuses <= {OK, "refused"}:
             return None

@@ -44,7 +44,7 @@ class _Mention(NamedTuple):
 
 
 def read_line(reply: str, label: str, kind: Kind | None, is_a_list: bool, prompt: Prompt | None) -> Reading:
-    """With no `kind`, any text will do."""
+    """Reads the value after a label in a reply. With no `kind`, any text will do."""
     text = without_inline_reasoning(visible(reply))
     pairs = with_columns_joined(plain_lines(text), _pattern(label)) if is_a_list else plain_lines(text)
     lines = [line for line, _ in pairs]

@@ -51,7 +51,7 @@ def words_of(text: str) -> list[str]:
 
 
 def lean_to_english(text: str) -> int:
-    """Its common English words, less those of other languages. At 0 nothing tells."""
+    """The count of common English words, less those of other languages. At 0 nothing tells."""
     words = _WORD.findall(text)
     # In capitals, such as `IL`, it is a formula's symbol.
     others = [word for word in words if word.lower() in _OTHERS and not word[1:].isupper()]
@@ -71,7 +71,7 @@ def is_english(sentence: str, among_english: bool) -> bool:
 
 
 def is_surely_foreign(sentence: str) -> bool:
-    """For a sentence that nothing shows to be English: whether it is more than a name or a short remark."""
+    """Whether a sentence with no sign of English is more than a name or a short remark."""
     length = sum(len(word) > 1 for word in words_of(sentence))
     has_other_letters = _OTHER_SCRIPT.search(sentence) or re.search("[À-ÖØ-öø-ɏ]", sentence)
     return bool(has_other_letters) or lean_to_english(sentence) < 0 or length >= _A_CLAUSE
@@ -82,7 +82,7 @@ def has_prose(text: str) -> bool:
 
 
 def may_use_a_decimal_comma(text: str) -> bool:
-    """Its language is one in which `8.849` is thousands. Those of East Asia write numbers as English does."""
+    """Whether the text's language may read `8.849` as thousands. Those of East Asia do not."""
     return lean_to_english(text) < 0 or bool(re.search(r"[\u0370-\u03ff]{4}|[\u0400-\u052f]{2}", text))
 
 
@@ -185,12 +185,12 @@ def lead_up(above: str, before: str) -> str:
 
 
 def is_quoted(lead: str) -> bool:
-    """`lead` gives what follows as someone else's words."""
+    """Whether `lead` gives what follows as someone else's words."""
     return bool(_REPORTS.search(lead))
 
 
 def may_be_reported(lead: str, opens_line: bool) -> bool:
-    """`lead` may give what follows as advice. Prose that runs into a label must be known as one's own."""
+    """Whether `lead` may give what follows as advice. Prose before a label must be known as one's own."""
     *earlier, clause = re.split(r",| - ", lead)
     if not clause.strip():
         return bool(earlier and re.match(r"\W*(?:according to|per|según|selon|laut)\b", earlier[-1], re.I))
@@ -208,7 +208,7 @@ def may_be_reported(lead: str, opens_line: bool) -> bool:
 
 
 def is_doubted(lead: str) -> bool:
-    """`lead` denies what follows, or puts a condition on it."""
+    """Whether `lead` denies what follows, or puts a condition on it."""
     return bool(CONDITION.search(lead) or _NEGATION.search(re.split(r"[,:]| - ", lead)[-1]))
 
 

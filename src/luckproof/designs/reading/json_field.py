@@ -73,7 +73,7 @@ def read_field(
 
 
 def read_argument(arguments: str, field: str) -> Reading:
-    """A tool's arguments are one object, and nothing else."""
+    """Reads one field of a tool call's arguments, which must be one JSON object and nothing else."""
     try:
         fields = _DECODER.decode(arguments.strip() or "{}")
     except (ValueError, RecursionError):

@@ -39,7 +39,7 @@ _MARKS = re.compile(
 
 
 def plain(line: str, tags: frozenset[str] = frozenset()) -> str:
-    """Without Markdown, LaTeX's wrappers, quotes, and the `tags` that the reply closes somewhere."""
+    """The line without Markdown, LaTeX's wrappers, quotes, and the `tags` that the reply closes."""
     if _ALREADY_PLAIN.fullmatch(line):
         return " ".join(line.split())
     line = " ".join(unicodedata.normalize("NFC", line).translate(_SAME).split())

@@ -218,7 +218,7 @@ class Found(NamedTuple):
 def read_value(
     line: str, later: Sequence[str], kind: Kind, label: str, prompt: Prompt | None = None
 ) -> Reading:
-    """`line` begins with the answer, and `later` holds the lines after it. All are plain."""
+    """Reads the value that begins `line`. `later` holds the lines after it, and all are plain."""
     if not (found := value_at(line, kind)):
         return Reading(None, "not_valid")
     is_followed = bool(later) or found.rest not in ("", ".")  # Most answers are not, which saves time.
@@ -237,7 +237,7 @@ def read_value(
 
 
 def value_at(text: str, kind: Kind) -> Found | None:
-    """A word may be both a lead-in and an option, as `I` is in `I choose C`. The whole value wins."""
+    """The value that begins the text. Where `I` may be a lead-in or an option, the whole value wins."""
     first = None
     for _ in range(_MOST_LEAD_INS):
         if pair := kind.at_start(text) or _in_brackets(text, kind):

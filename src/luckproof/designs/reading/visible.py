@@ -22,7 +22,7 @@ _NEAR = 80
 
 
 def visible(text: str) -> str:
-    """Without hidden reasoning, and without the special tokens at either end."""
+    """The reply without hidden reasoning, and without the special tokens at either end."""
     if not _MAY_HIDE.search(text):
         return text.strip()
     text = _final_channel(text.strip())
@@ -30,7 +30,7 @@ def visible(text: str) -> str:
 
 
 def without_inline_reasoning(text: str) -> str:
-    """A block inside a line may be an example, so `visible` keeps it. It is never the answer."""
+    """Drops reasoning inside a line. `visible` keeps that as a possible example, but it is no answer."""
     if not _MAY_HIDE.search(text):
         return text
     kept, start, opened = [], 0, None
