@@ -22,7 +22,7 @@ _NO_PARAMETERS: Json = {"type": "object", "properties": {}}
 
 
 class Step:
-    """It makes one call for a written reply, and one for each text that is scored."""
+    """A prompt with its answers. It makes one call for a written reply, and one for each scored text."""
 
     by: str | None = None
     """A guest, who answers in place of the endpoint whose episode it is."""

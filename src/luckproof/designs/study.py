@@ -87,7 +87,7 @@ class Stage:
 
     @property
     def answers_for_others(self) -> tuple[str, ...]:
-        """Its judge and its guests. A call's place then begins with the endpoint that it is made for."""
+        """The stage's judge and guests. The place of their calls begins with the endpoint they serve."""
         return (self.by, *self.guests) if self.by else self.guests
 
     def begin(self, endpoint: Endpoint, world: int) -> Play:
@@ -171,7 +171,7 @@ def tables_of(design: Design) -> dict[str, Sequence[Column]]:
 
 
 def entry_sources(design: Design, table: str, column: str, rows: Sequence[Json]) -> list[str | None]:
-    """For each of a table's rows, the call in which the column's text was written, if any."""
+    """The call that wrote the column's text, if any, for each of a table's rows."""
     stage = next(stage for stage in design.stages if stage.name == table)
     if column not in stage.written_in:
         return [None] * len(rows)

@@ -30,7 +30,7 @@ def try_out(script: Script) -> list[Requests]:
 
 
 def try_every_row(script: Script) -> None:
-    """Too slow for each time that a design is read, and too strict for one that is frozen already."""
+    """Checks that every row fills its prompts. Reading a design skips this slow, strict check."""
     worlds = script.worlds
     is_dealt_later = script.protocol.timestamp.beacon_after is not None
     for number in range(worlds.count if worlds.source else 1):

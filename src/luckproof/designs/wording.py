@@ -171,7 +171,7 @@ class Entry:
         return template
 
     def expression(self, offered: Iterable[str], options: Factors | None = None) -> Expression:
-        """Only a measure gives `options`: the values that its answers and draws can have."""
+        """Compiles this entry as an expression. `options` are the values of a measure's variables."""
         language = self.wording.language
         expression = language.expression.of(level(self.value), self.where, offered)
         if language.minds_empty_cells and (options is not None or _compares_with_the_world(expression)):
@@ -254,7 +254,7 @@ class Filling:
 
 
 def filled(compiled: Any, variables: Json) -> Any:
-    """With each template in it, at any depth, replaced by what it gives."""
+    """A copy in which each template, at any depth, is replaced by what it gives."""
     if isinstance(compiled, dict):
         return {key: filled(value, variables) for key, value in compiled.items()}
     if isinstance(compiled, list):
@@ -268,7 +268,7 @@ def listed(value: Any) -> Any:
 
 
 class EmptyCellError(ArithmeticError):
-    """Like a division by zero, it leaves a measure without a value."""
+    """An expression needed an empty cell. Like a division by zero, that leaves a measure no value."""
 
 
 class _Empty(StrictUndefined):

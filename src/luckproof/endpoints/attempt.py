@@ -34,7 +34,7 @@ _LASTING: dict[str, tuple[str, str | WayOut]] = {
 
 @dataclass(frozen=True)
 class Fault:
-    """No reply came. Unlike a bad reply, a fault never becomes missing data."""
+    """What happened in place of a reply. Unlike a bad reply, it never becomes missing data."""
 
     kind: str
     """`transient`, `throttled` and `timeout` (slower than `timeout_s`) are retried. Any other is lasting."""

@@ -40,7 +40,7 @@ class OpenCallError(Exception):
 
 
 class DeferredCallError(OpenCallError):
-    """It has not failed, and goes out in a later pass, once this job's batches have given back room."""
+    """A call that has not failed, but waits for a later pass, when this job's batches give back room."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class Caller:
         self._first_with_schema: dict[bytes, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def stop(self, failure: LuckproofError) -> None:
-        """No request leaves after this. Those in flight are still recorded."""
+        """Lets no further request leave. Those in flight are still recorded."""
         self.failure = self.failure or failure
         self.stopped.set()
 
@@ -222,7 +222,7 @@ class Caller:
             raise PausedError(reason, "", WayOut.GO_ON, self._endpoint.id)
 
     async def wait_for_turn(self, tokens: float, limits: Json) -> None:
-        """Until the pace and the budget let a call leave. Its intent must then be journalled at once."""
+        """Waits until the pace and the budget let a call leave. Journal its intent at once after this."""
         await self.pace.turn(tokens, self.stopped)
         has_room = not self.budget or await self.budget.claim(self._journal, limits, self.stopped)
         self.require_running()

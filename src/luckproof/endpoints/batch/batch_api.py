@@ -106,7 +106,7 @@ class BatchApi(ABC):
         return ""
 
     async def create(self, name: str, file_id: str, requests: IO[bytes]) -> Remote:
-        """Never repeated: no provider can tell a second request from the first.
+        """Creates the batch. It is never retried: no provider can tell a second request from the first.
 
         Where nothing was uploaded, the requests are the body.
         """

@@ -27,7 +27,7 @@ _KEPT_OF_A_STRAY = 2**16
 def close_batch(
     journal: JournalWriter, name: str, ending: str, billed: bool, stray_count: int = 0, **said: object
 ) -> None:
-    """`billed` says whether the provider may have charged for those calls. What it `said` stays private."""
+    """Closes a batch. `billed`: the provider may have charged for it. What it `said` stays private."""
     was_waited_out = name in journal.tally.incomplete_batches
     for call in [call for call, batch in journal.batched.items() if batch == name]:
         _note_no_result(journal, call, ending, billed, last_try=was_waited_out)
@@ -58,7 +58,7 @@ def _limits_of(intent: Entry) -> Json:
 
 
 def abandon_batch(path: Path, name: str) -> None:
-    """In the journal at `path`, without asking the provider."""
+    """Closes a batch in the journal at `path`, without asking the provider."""
     with closing(JournalWriter(path, {})) as journal:
         if name in journal.tally.open_batches:
             close_batch(journal, name, "abandoned", billed=journal.tally.batches[name]["state"] != "unsent")

@@ -57,7 +57,7 @@ class _Place(NamedTuple):
 
 
 def read_line(raw: bytes) -> Line | None:
-    """None if it is nobody's result."""
+    """Reads one line of a batch's results. None if it is no call's result."""
     text = raw.decode(errors="surrogateescape").strip()
     try:
         place = _place(DECODER.decode(text))

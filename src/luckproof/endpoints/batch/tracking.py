@@ -62,7 +62,7 @@ class Draft:
         self.file.write(self.api.end)
 
     def reopened(self) -> IO[bytes]:
-        """Its file from the start, under a handle for aiohttp, which closes what it has sent."""
+        """Opens the draft's file again from the start, since aiohttp closes what it has sent."""
         self.file.flush()
         handle = os.fdopen(os.dup(self.file.fileno()), "rb")
         handle.seek(0)
@@ -106,7 +106,7 @@ class Tracker:
         await self._note_created(draft.name, remote)
 
     async def look(self, name: str) -> Remote | None:
-        """None while it cannot be told yet whether the batch exists."""
+        """Asks the provider how a batch stands. None while it cannot be told whether the batch exists."""
         batch = self._journal.tally.batches[name]
         if batch["state"] == "sending":
             if not (remote := await self._search(name, batch)):

@@ -18,7 +18,7 @@ _SHORTEST_KEY_IN_REPLIES = 8
 
 
 def access_arguments(endpoint: Endpoint, where: str) -> Json:
-    """`api_base` and `api_key` for LiteLLM. A key that is absent here is one that LiteLLM finds itself."""
+    """The `api_base` and `api_key` for LiteLLM, which finds by itself a key that is absent here."""
     arguments: Json = {}
     place = place_under(where, "api_base_env")
     if base := endpoint.api_base or _variable(endpoint.api_base_env, place, "server's URL"):

@@ -66,7 +66,7 @@ def is_known_route(model: str) -> bool:
 
 
 def differences(request: Json, sent: Json, api_base: str | None = None) -> list[Difference]:
-    """`request` and `sent` are as in a journal's intent, and `api_base` as registered."""
+    """How the bytes `sent` differ from the `request` of a journal's intent. `api_base` is as registered."""
     model, url, body = request["model"], unquote(sent["url"]), json.loads(sent["body"])
     problems = []
     if api_base and "[redacted]" not in url and urlsplit(url).hostname != urlsplit(api_base).hostname:
