@@ -65,7 +65,7 @@ class Pace:
                 await rest(wait, stopped)
 
     def charge(self, tokens: float) -> None:
-        """Also takes the difference, of either sign, once a call's real usage is known."""
+        """Counts tokens against the pace. Once a call's usage is known, it takes the signed difference."""
         if self._tpm:
             self._next_token += 60 * tokens / self._tpm
 

@@ -40,12 +40,12 @@ class Price:
         return replace(self, input=self.input * share, output=self.output * share, tiers={})
 
     def asked_by(self, endpoint: Endpoint) -> "Price":
-        """In the tier that the endpoint asks for. Its batches cost what they did."""
+        """The price in the tier that the endpoint asks for. Its batches cost what they did."""
         tier = self.tiers.get(tier_of(endpoint.params), 1)
         return Price(self.input * tier, self.output * tier, min(1, self.batch_share / tier))
 
     def of_response(self, usage: Sequence[int], received: Json, params: Json) -> float:
-        """With the cache's reads and writes that it reports, in the tier that served it."""
+        """What a response cost, with the cache's reads and writes, in the tier that served it."""
         answer = mapping(parsed(received.get("body", "").encode()))
         counts = mapping(answer.get("usage") or answer.get("usageMetadata"))
         read, written, for_an_hour = (_count(counts, names, usage[0]) for names in _CACHE_COUNTS)
@@ -105,7 +105,7 @@ def price_of(endpoint: Endpoint, settings: Settings) -> Price | None:
 
 
 def batch_share(endpoint: Endpoint, settings: Settings) -> float:
-    """As far as it is known without LiteLLM, which a finished job must not have to import."""
+    """The share of the price that a batch costs, as known without LiteLLM, which is slow to import."""
     usual = _SHIPPED[endpoint.model].batch_share if endpoint.model in _SHIPPED else USUAL_BATCH_SHARE
     return float(settings.prices.get(endpoint.id, {}).get("batch_share", usual))
 

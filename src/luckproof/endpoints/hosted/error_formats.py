@@ -76,7 +76,7 @@ class _Error(NamedTuple):
 
 
 def read_error(status: int, data: Any, body: bytes) -> Attempt:
-    """`data` is the body as JSON, or None. A status of 200 can hold an error too."""
+    """Reads an error response, which can have status 200. `data` is the body as JSON, or None."""
     error, said = _parse(data), f"HTTP {status}: {excerpt(body)}"
     maybe_billed = status < 300 or status in GATEWAY_TIMEOUTS
     if status < 300 and type(code := error.fields.get("code")) is int and 400 <= code < 600:

@@ -46,7 +46,7 @@ def structured_arguments(request: Json) -> Json:
 
 
 def messages_to_send(request: Json) -> list[Json]:
-    """For a request as the journal stores it."""
+    """The messages that LiteLLM is given, for a request as the journal stores it."""
     messages: list[Json] = request["messages"]
     if has_tool_turns(messages):
         messages = list(_with_tool_turns(messages, request["model"]))
@@ -99,7 +99,7 @@ def json_object(text: str) -> Json | None:
 
 
 def with_whole_thinking(body: bytes, messages: list[Json]) -> bytes:
-    """LiteLLM drops the signatures of Mistral's thinking, and all of it for a model that it does not know."""
+    """Restores Mistral's thinking. LiteLLM drops its signatures, and all of it for an unknown model."""
     asked = [turn.get("content") for turn in messages if turn["role"] == "assistant"]
     if not any(map(_has_thinking, asked)):
         return body

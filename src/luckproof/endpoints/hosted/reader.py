@@ -55,7 +55,7 @@ def _read_turn(answer: Answer, data: Json, request: Json) -> Attempt:
 def read_response(
     status: int, body: bytes, request: Json, read_turn: Callable[[Answer, Json, Json], Attempt] = _read_turn
 ) -> Attempt:
-    """`request` is the call as the journal stores it. Version 3 differs only in how it reads a turn."""
+    """Reads a response to a journal's `request` as a reply or a fault. Version 3 has its own `read_turn`."""
     data = parsed(body)
     fields = mapping(data)
     interruption = _INTERRUPTIONS.get(_error_type(_error_in(fields)))
@@ -125,7 +125,7 @@ def serving_provider(data: Json) -> str | None:
 
 
 def reported_cost(data: Json) -> float | None:
-    """In dollars. With the user's own key, `cost` is only a fee, and the provider bills the rest."""
+    """The reported cost in dollars. With the user's own key, `cost` is only a fee on top of the bill."""
     usage = mapping(data.get("usage"))
     parts: list[Any] = [usage.get("cost")]
     if usage.get("is_byok"):

@@ -104,7 +104,7 @@ def body_to_send(request: Json) -> Json:
 
 
 def limit_in(body: Json) -> Any:
-    """Its limit on a reply's tokens, under whichever name. None if it has none."""
+    """A request's limit on the tokens of its reply, under whichever name. None if it has none."""
     return next(filter(None, map(body.get, LIMITS)), None)
 
 

@@ -143,7 +143,7 @@ def _read_responses(data: Json) -> Answer:
 
 
 def message_text(item: Json) -> str:
-    """Of one message of the Responses API."""
+    """The visible text of one message of the Responses API."""
     return encodable(_visible_text(item["content"]))
 
 
@@ -172,14 +172,14 @@ STATUSES = {finish: status for status, finishes in _FINISHES.items() for finish 
 
 
 def read_oversized(status: int, start: bytes) -> Attempt:
-    """Only its start was kept. One that is not even JSON is someone else's page."""
+    """Reads an oversized response from its start. One that is not even JSON is someone else's page."""
     if 200 <= status < 300 and start.lstrip().startswith(b"{"):
         return Attempt(Reply("", "too_large"), None)
     return Attempt(Fault("transient", f"HTTP {status} with an oversized body"), None)
 
 
 def read_answer(data: Any) -> Answer | None:
-    """None unless it is whole, and in one of the formats."""
+    """The answer in a response. None unless it is whole, and in one of the formats."""
     with suppress(AttributeError, KeyError, TypeError, IndexError, ValueError, RecursionError):
         for name, (fits, read) in _FORMATS.items():
             if fits(data):

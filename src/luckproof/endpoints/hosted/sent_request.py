@@ -23,7 +23,7 @@ class Difference(NamedTuple):
 
     @property
     def is_opaque(self) -> bool:
-        """It may be a true translation, but the bytes alone cannot show that. All other kinds are untrue."""
+        """Whether it may be a true translation, which the bytes cannot show. All other kinds are untrue."""
         return self.kind == "opaque"
 
 
@@ -123,7 +123,7 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def compare_turns(request: Json, messages: list[Json], found: SentRequest) -> Iterator[Difference]:
-    """`messages` are those of the recorded `request`, as LiteLLM is given them."""
+    """Yields how the sent turns differ from `messages`, the recorded `request`'s as LiteLLM gets them."""
     if found.turns is None:
         yield Difference("the messages are merged into one text, or put in an unknown format", "messages")
         return

@@ -15,7 +15,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u206
 
 @lru_cache(maxsize=1)
 def parsed(body: bytes) -> Any:
-    """None unless it is JSON. Several steps read each response and share this, so none may change it."""
+    """The body as JSON, or None. Several steps share the result, so none may change it."""
     try:
         return DECODER.decode(body.decode(errors="replace"))
     except (ValueError, RecursionError):
@@ -38,7 +38,7 @@ def received_bytes(received: Json) -> bytes:
 
 
 def one_line(text: str) -> str:
-    """Without control characters, so that it cannot drive a terminal."""
+    """The text on one line and without control characters, so that it cannot drive a terminal."""
     return " ".join(_CONTROLS.sub(" ", encodable(text)).split())
 
 

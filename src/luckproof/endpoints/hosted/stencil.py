@@ -60,7 +60,7 @@ class _Markers:
         return value
 
     def filled(self, body: bytes) -> bytes | None:
-        """None where LiteLLM has dropped or repeated a text. Ids and names it places as the format needs."""
+        """The body with each marker's value put in. None where LiteLLM has dropped or repeated a text."""
         texts = 0
 
         def value_for(marker: re.Match[bytes]) -> bytes:

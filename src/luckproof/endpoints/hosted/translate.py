@@ -118,7 +118,7 @@ def kept_answer(question: str) -> Any:
 
 
 def keep_answer(question: str, answer: Any) -> None:
-    """The question is stored only as a hash. The answer must hold nothing private."""
+    """Keeps an answer in the cache, under the question's hash. It must hold nothing private."""
     file = _file_for(question)
     with suppress(OSError):  # It only saves time.
         environments = file.parents[1]
@@ -129,7 +129,7 @@ def keep_answer(question: str, answer: Any) -> None:
 
 
 def remembered(question: str, ask: Callable[[Any], Any]) -> Any:
-    """`ask` gets LiteLLM, unless its answer is kept."""
+    """The kept answer to a question. If there is none, `ask` gets it from LiteLLM, and it is kept."""
     answer = kept_answer(question)
     if answer is None:
         answer = ask(library())

@@ -46,7 +46,7 @@ class KeyValueStore:
 
     @contextmanager
     def serving(self, slots: Any, groups: Sequence[Group]) -> Iterator[None]:
-        """For one pass of the model, whose tokens have these slots and fall into these groups."""
+        """Sets the store up for one pass of the model, whose tokens have these slots and groups."""
         self._written, self._groups = slots, groups
         if (needed := int(slots.max()) + 1) > self._size:
             reserved = self._reserved_bytes // self.bytes_per_slot if self._layers else 0
