@@ -78,7 +78,7 @@ class FailedCalls:
 
 
 def advice_on_cuts(ages_s: Sequence[float]) -> str:
-    """For tries that ended after a long silence, though within `timeout_s`."""
+    """The advice for tries that were cut off after a long silence, though within `timeout_s`."""
     if len(ages_s) > 1 and min(ages_s) >= _SAME_AGE * max(ages_s):
         cause = f"Every try died at the same age, about {fmean(ages_s):.0f} s, as at a gateway's time limit."
     else:

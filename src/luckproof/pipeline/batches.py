@@ -18,7 +18,7 @@ from luckproof.records.tally import Batch
 
 
 def batches_of(folder: Path) -> dict[str, tuple[Path, Batch]]:
-    """By name, each with its journal."""
+    """A run's batches by name, each with the path of its journal."""
     return {
         name: (path, batch)
         for path in journal_paths(folder)

@@ -219,7 +219,7 @@ class _Process:
         return socket.socket(fileno=handed[0]) if handed else None
 
     async def watch(self) -> None:
-        """Until it ends or must be ended. The time that it waits for the model is not its own."""
+        """Waits until the program ends or must be ended. Its time waiting for the model does not count."""
         ending = asyncio.create_task(asyncio.get_running_loop().sock_recv(self._control, 1024))
         typing = asyncio.create_task(self._type())
         ticks, own_ticks, stopped_ticks = 0, 0.0, 0

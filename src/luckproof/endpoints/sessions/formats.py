@@ -15,7 +15,7 @@ _FINISHES = {OK: "stop", "empty": "stop", "cut_off": "length"}
 
 
 def translated(body: Json, registered: Collection[str], earlier: Mapping[str, Reply]) -> Request:
-    """`earlier` has this session's replies by their first call's id, since signed reasoning must go back."""
+    """A program's body as our request. `earlier` has its replies by first call id, for signed reasoning."""
     turns: list[Message] = []
     results = {turn["tool_call_id"]: turn for turn in body["messages"] if turn["role"] == "tool"}
     for turn in body["messages"]:
@@ -58,7 +58,7 @@ def _text_of(turn: Json) -> str:
 
 
 def chat_completion(reply: Reply, ids: list[str], model: str, usage: list[int] | None) -> Json:
-    """`ids` are for the reply's tool calls."""
+    """A reply in the format of Chat Completions. `ids` are for its tool calls."""
     message: Json = {"role": "assistant", "content": reply.text or None if ids else reply.text}
     finish = _FINISHES.get(reply.status, "content_filter")
     if ids:

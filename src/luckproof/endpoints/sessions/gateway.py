@@ -74,7 +74,7 @@ class Gateway:
 
     @property
     def last_fault(self) -> Fault:
-        """After a call has used up its retries: its fault, as that of the session."""
+        """The fault of a model call that has used up its retries, given as that of the session."""
         histories = (self._journal.histories.get(call) for call in self._started)
         fault = next((history.final_fault for history in histories if history and history.final_fault), None)
         said = read_private(self._journal.path, fault["private"]).get("message") if fault else None
@@ -88,7 +88,7 @@ class Gateway:
     async def serving(
         self, listener: socket.socket, api_key: str, tools: ServeTools | None = None
     ) -> AsyncIterator[None]:
-        """On leaving, the calls under way are waited for, since they are paid for."""
+        """Serves the program's calls. On leaving it waits for those under way, since they are paid for."""
         handle = partial(self._handle, api_key, tools)
         connections = web.Server(handle, access_log=None, logger=_SILENT, auto_decompress=False)
         server = await asyncio.get_running_loop().create_server(connections, sock=listener)

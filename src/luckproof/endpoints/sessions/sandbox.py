@@ -29,7 +29,7 @@ _MOST_LINKS = 40
 
 
 def find_program(name: str) -> str | None:
-    """On the user's PATH. A version manager's shims need the user's home, so our own Python stands there."""
+    """Finds a program on the PATH, with our own Python in place of shims, which need the user's home."""
     our_bin = str(Path(sys.executable).parent)
     folders = [our_bin if Path(folder).name == "shims" else folder for folder in os.get_exec_path()]
     found = shutil.which(os.path.expanduser(name), path=os.pathsep.join([*folders, our_bin]))  # noqa: PTH111
@@ -135,7 +135,7 @@ def _borrowed(prefix: Path) -> Iterator[Path]:
 
 
 def with_home(walls: Sequence[str], home: Path, accounts: Path, variables: Mapping[str, str]) -> list[str]:
-    """`accounts` is a folder that `write_accounts` has filled."""
+    """Adds a home and its variables to the sandbox's command. `write_accounts` has filled `accounts`."""
     words = [*walls, "--bind", str(home), HOME, "--chdir", HOME]
     # Not as bubblewrap's own variables: LD_PRELOAD, for one, would act before the sandbox is made.
     words += [word for name, value in variables.items() for word in ("--setenv", name, value)]

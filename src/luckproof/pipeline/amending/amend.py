@@ -69,7 +69,7 @@ def amend(
     dry_run: bool = False,
     close: int | None = None,
 ) -> Run:
-    """`say` is told what the amendment does, before it is written. `close` is the fewest worlds to keep."""
+    """Records an amendment, after telling `say` what it does. `close` is the fewest worlds to keep."""
     name = settings.protocol
     protocol_path(name)
     folder = root / "records" / name / CONFIRMATORY

@@ -107,7 +107,7 @@ def amendments_of(run: Run, journals: RunJournals) -> list[Amendment]:
 
 
 def forewarning(run: Run, amended: Replay) -> list[str]:
-    """For `amend` to print before it records anything. No result is shown."""
+    """The lines that `amend` prints before it records anything. They show no result."""
     replies, editions = amended.journals.tally().answered, [*editions_of(run, amended.journals), amended]
     registration = registration_number(run.manifests) if replies else len(run.manifests)
     effects = _effects(editions, registration)[-1]

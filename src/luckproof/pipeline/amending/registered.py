@@ -45,7 +45,7 @@ class Analysis:
         return self.latest is not self.results
 
     def read_as(self, experiment: Experiment) -> "Analysis":
-        """With the same replies in that experiment's tables, whose columns can depend on its estimator."""
+        """The same replies in that experiment's tables, whose columns can depend on its estimator."""
         replay, old = replace(self.replay, experiment=experiment), self.experiment
         is_alike = experiment.methods == old.methods and experiment.tables == old.tables
         tables = self.tables if is_alike else replay.tables()
@@ -139,7 +139,7 @@ def _has_open_calls(edition: Replay, endpoint: Endpoint, given_up: set[str]) -> 
 
 
 def replaced_judges(editions: Sequence[Experiment]) -> dict[str, list[str]]:
-    """By stage, the judges that it had in the earlier of these, and has not in the last."""
+    """The judges that each stage had in the earlier editions, and has not in the last."""
     earlier = [_judges(edition) for edition in editions]
     found = {
         stage: list(dict.fromkeys(e[stage] for e in earlier if e.get(stage, judge) != judge))
@@ -195,7 +195,7 @@ def _judges(experiment: Experiment) -> dict[str, str]:
 
 
 def counts_to_keep(replay: Replay, at_least: int, earlier: Mapping[str, int]) -> dict[str, int]:
-    """For each endpoint that is cut short, its complete worlds or `at_least`, and no more than `earlier`."""
+    """The worlds that each endpoint cut short keeps: its complete ones or `at_least`, up to `earlier`."""
     experiment, open_calls = replay.experiment, replay.open_calls()
     orders = {e.id: experiment.design.worlds_of(e) for e in experiment.protocol.subjects}
     wanted = {(id_, world) for id_, order in orders.items() for world in order[:at_least]}
@@ -210,7 +210,7 @@ def counts_to_keep(replay: Replay, at_least: int, earlier: Mapping[str, int]) ->
 
 
 def carried_on(old: Experiment, new: Experiment) -> dict[str, int]:
-    """A run stays closed, at the same worlds. An endpoint that is added takes no more than any other."""
+    """The counts of worlds at which a closed run stays. An added endpoint takes no more than any other."""
     name, counts, was = new.protocol.name, old.closed, {e.id: e for e in old.protocol.subjects}
     most = max(len(old.design.worlds_of(e)) for e in was.values())
     kept = {}

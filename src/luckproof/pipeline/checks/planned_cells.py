@@ -20,7 +20,7 @@ _MOST_KINDS = 200
 
 
 def require_playable(experiment: Experiment, retired: Collection[str] = ()) -> None:
-    """The plan's cells are run, every row can be filled in, and each judge but the `retired` has work."""
+    """Checks that the plan's cells are run, all rows can be filled in, and each active judge has work."""
     require_planned_cells(experiment.design, experiment.protocol.endpoints, experiment.plan)
     if error := bad_row(experiment):
         raise error

@@ -183,7 +183,7 @@ async def _require_abilities(experiment: Experiment, endpoint: Endpoint, setting
 
 
 def try_endpoints(experiment: Experiment, settings: Settings) -> list[tuple[bool, str]]:
-    """For each hosted endpoint, whether it answered, and a line that says how."""
+    """Tries each hosted endpoint. Returns whether it answered, and a line that says how."""
     return asyncio.run(_at_once(_try(experiment, endpoint, settings) for endpoint in experiment.hosted))
 
 
@@ -209,7 +209,7 @@ async def _try(experiment: Experiment, endpoint: Endpoint, settings: Settings) -
 
 
 def todays_prices(experiment: Experiment, settings: Settings) -> dict[str, Price | None]:
-    """By endpoint on OpenRouter, which alone has a list. None where that gives no price."""
+    """Today's price of each endpoint on OpenRouter, which alone has a list. None where it gives none."""
     listed = [e for e in experiment.hosted if e.model.startswith("openrouter/")]
     prices = _at_once(_price(Trial(e, "", experiment.protocol.where(e), settings)) for e in listed)
     return dict(zip((endpoint.id for endpoint in listed), asyncio.run(prices), strict=True))
