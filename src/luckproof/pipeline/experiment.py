@@ -122,7 +122,7 @@ class Experiment:
 def build_experiment(
     materials: Materials, name: str, mode: str, seed: str | None = None, methods: Versions | None = None
 ) -> Experiment:
-    """`seed` replaces the protocol's own, and `methods` the newest versions."""
+    """Loads an experiment. `seed` replaces the protocol's own, and `methods` the newest versions."""
     protocol = load_protocol(materials, name, STUDY_KEYS)
     study = STUDIES[protocol.study]
     methods = _known_versions(study, methods)

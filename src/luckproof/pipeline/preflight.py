@@ -74,7 +74,7 @@ def run_to_resume(root: Path, experiment: Experiment, mode: str, settings: Setti
 
 
 def require_ready(folder: Path, experiment: Experiment, settings: Settings, resumed: bool) -> None:
-    """No journal has lost replies, and every endpoint with calls to make has its key. Keeps the budget."""
+    """Checks that no journal has lost replies and that no needed key is missing. Keeps the budget."""
     StopRequest(folder).clear()
     if resumed:
         for journal in noted_journals(folder):
@@ -85,7 +85,7 @@ def require_ready(folder: Path, experiment: Experiment, settings: Settings, resu
 
 
 def require_affordable(root: Path, folder: Path, experiment: Experiment, settings: Settings) -> None:
-    """Before any call, trial calls included: each has a price, and a dear run has a budget."""
+    """Checks before any call, even a trial call, that each has a price and a dear run has a budget."""
     calling = still_calling(folder, experiment) if experiment.hosted else []
     if hosted := [endpoint for endpoint in experiment.hosted if endpoint.id in calling]:
         settings = with_kept_prices(folder, experiment, settings)

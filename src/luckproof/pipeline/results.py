@@ -88,7 +88,7 @@ def read_tables(run: Run) -> Tables:
 def fit(
     experiment: Experiment, tables: Tables, withdrawn: list[str], replay: Replay | None = None
 ) -> Results:
-    """`replay` made the tables, and tells the estimator which of their calls were sent more than once."""
+    """Estimates the results from the tables. `replay` made those, and knows which calls were resent."""
     from luckproof.analysis.fit import analyse  # Only now: numpy and scipy are slow to import.
 
     retries = retries_of(replay, tables) if replay else None
@@ -126,7 +126,7 @@ def _beside_latest(run: Run, replay: Replay, latest: Results) -> Analysis:
 
 
 def stored_analysis(run: Run, journals: RunJournals, tables: Tables | None = None) -> Analysis:
-    """Like `analyse`, but from estimates.csv where that holds all of it. `tables` may then be left out."""
+    """A run's analysis, read from estimates.csv where that holds all of it. `tables` is then optional."""
     reasons = run.folder / _REASONS
     if reasons.is_file() and not is_amended_after_replies(run.manifests):
         results = read_results(run.folder).with_reasons(reasons.read_bytes())

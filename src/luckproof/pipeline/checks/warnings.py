@@ -65,7 +65,7 @@ def _misleading(experiment: Experiment) -> Iterator[str]:
 
 
 def compared_in_scoring(design: FactorialDesign, contrast: Contrast) -> tuple[list[str], list[str]]:
-    """Of what sets a contrast's sides apart: what its measure reads, and what a judge of that is shown."""
+    """What sets a contrast's sides apart: among what its measure reads, and what its judge is shown."""
     measure = design.script, design.declared_stage(contrast.measure.table), contrast.measure.column
     return compared_among(contrast, read_by(*measure)), compared_among(contrast, shown_to_judges(*measure))
 

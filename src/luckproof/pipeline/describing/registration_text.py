@@ -41,7 +41,7 @@ _INTRODUCTION = (
 
 
 def registration_document(run: Experiment, extras: Json) -> str:
-    """Its headings are those of the OSF Preregistration form, version 3.
+    """The registration as a document, under the headings of the OSF Preregistration form, version 3.
 
     Vaccaro's template for experiments with AI agents (arXiv 2606.11217) adds the models with their decoding,
     retries, pilots and verbatim prompts.

@@ -51,7 +51,7 @@ def request_parts(request: Json) -> list[tuple[str, str]]:
 
 
 def joined(parts: list[tuple[str, str]]) -> str:
-    """A lone user turn needs no heading."""
+    """The parts as one text, each under its heading. A lone user turn needs none."""
     if len(parts) == 1 and parts[0][0] == "user":
         return parts[0][1]
     return "\n\n".join(f"[{heading}]\n{text}" for heading, text in parts)
@@ -77,7 +77,7 @@ def missing_lines(
     most_cells: int | None = None,
     whole: bool = False,
 ) -> list[str]:
-    """`replies` are shown for each cause, from as many cells as they can be. Empty if nothing is missing."""
+    """Lines on the missing answers, if any. Each cause shows `replies` examples, from different cells."""
     factors = [name for name in experiment.design.levels if name != "endpoint" and name not in stage.dealt]
     sizes: dict[str, int] = defaultdict(int)
     lost: dict[str, dict[str, list[str | None]]] = defaultdict(lambda: defaultdict(list))
@@ -119,7 +119,7 @@ def side_by_side(
     most_cells: int | None = None,
     whole: bool = False,
 ) -> list[str]:
-    """For each world and endpoint, a column for each of its rows: the replies, and what was read."""
+    """Lines that show the replies and what was read: for each world and endpoint, a column per row."""
     visits: dict[tuple[int, str], list[Json]] = defaultdict(list)
     for row in rows:
         if row.get("call"):

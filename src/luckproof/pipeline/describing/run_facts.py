@@ -156,7 +156,7 @@ def _tables(analysis: Analysis) -> Tables:
 def facts_of(
     run: Run, analysis: Analysis, journals: RunJournals, tally_of: Callable[[str, str], Tally] | None = None
 ) -> Facts:
-    """`tally_of` may count an endpoint's calls in a stage more quickly than its journals would."""
+    """Gathers a run's facts for the report. `tally_of` may count calls faster than the journals would."""
     registered, latest, first = analysis.experiment, run.experiment, run.manifests[0]
     stages = list(dict.fromkeys(path.parent.name for path in journal_paths(run.folder)))
     tally = cache(tally_of or journals.tally)

@@ -44,7 +44,7 @@ def quick_results(
 
 
 def unfed_tables(replay: Replay, tables: Tables | None) -> Tables | None:
-    """With the values that `if_missing` fed set to missing, if there are any."""
+    """The tables with the values that `if_missing` fed set to missing. None if it can feed none."""
     design = replay.experiment.design
     if isinstance(design, FactorialDesign) and has_fallbacks(design.script):
         return without_fallbacks(design.script, tables or replay.tables())
@@ -54,7 +54,7 @@ def unfed_tables(replay: Replay, tables: Tables | None) -> Tables | None:
 def on_same_replies(
     replay: Replay, design: FactorialDesign, contrast: Contrast, read: Collection[str], pool: Sequence[str]
 ) -> Fit:
-    """Of what is `read`, a dealt factor or a column of the worlds is set to each side's level in turn."""
+    """Fits a contrast on the same replies, with what is `read` set to each side's level in turn."""
     plan, measure, ids = replay.experiment.plan, contrast.measure, list(contrast.between or pool)
     judge, groups = Judge(plan, {}, design.fixed_tables[0].rows()), []
     for part in contrast.signed_parts:

@@ -79,7 +79,7 @@ def runs_known(folder: Path) -> list[OtherRun]:
 
 
 def runs_to_list(folder: Path, experiment: Experiment) -> list[OtherRun]:
-    """For a registration."""
+    """The other runs that a new registration lists."""
     return [_as_listed(entry, [experiment]) for entry in runs_known(folder)]
 
 
@@ -97,7 +97,7 @@ def _as_listed(entry: OtherRun, editions: Sequence[Experiment]) -> OtherRun:
 
 
 def unregistered_runs(run: Run, heads: Heads) -> list[OtherRun]:
-    """For a seal: what the registration could not list, such as its own calls having been made before."""
+    """The runs that a seal lists because the registration could not, such as an earlier go at its calls."""
     if run.mode != CONFIRMATORY or not (records := _records_around(run.folder)):
         return []
     first = run.manifests[0]
@@ -112,7 +112,7 @@ def unregistered_runs(run: Run, heads: Heads) -> list[OtherRun]:
 
 
 def listed_runs(run: Run) -> list[OtherRun] | None:
-    """As the record has them. Earlier releases listed only pilots, and the registration that was followed."""
+    """The other runs that the record lists. Earlier releases listed only pilots and the one followed."""
     if run.mode != CONFIRMATORY:
         return None
     fields = run.manifests[0].fields

@@ -35,7 +35,7 @@ def is_prose(name: str) -> bool:
 
 
 def registration_paths(run: Run) -> list[Path]:
-    """By name, not by listing the folder: an editor's backup or a stray note is no part of a record."""
+    """The registration's files, taken by name: an editor's backup or a stray note is no part of it."""
     paths = []
     for manifest in run.manifests:
         paths += [manifest.folder / name for name in (*manifest.files, *manifest.fields["documents"])]

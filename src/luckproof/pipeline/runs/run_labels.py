@@ -22,13 +22,13 @@ from luckproof.report.judge_agreement import Labelled, Labelling
 
 
 def seal_hash(folder: Path) -> str:
-    """Of the first seal, so that no amendment can bring about another choice."""
+    """The hash of the first seal, so that no amendment can change which calls are chosen for labels."""
     seals = [path for path in folder.glob("seals/*.json") if path.stem.isdecimal()]
     return sha256_file(min(seals, key=lambda path: int(path.stem))) if seals else ""
 
 
 def stamp_sheets(folder: Path, calendars: Sequence[str]) -> None:
-    """Only where the run's own seal has a timestamp. As with that, `publish` tries again."""
+    """Timestamps the label sheets, if the run's seal has a timestamp. `publish` tries again."""
     if any(proof_path(seal).exists() for seal in folder.glob("seals/*.json")):
         with suppress(UnavailableError):
             for path in label_paths(folder):
@@ -36,7 +36,7 @@ def stamp_sheets(folder: Path, calendars: Sequence[str]) -> None:
 
 
 def questions_of(replay: Replay, tables: Tables, wanted: Validation) -> dict[str, Question]:
-    """By call: in each cell and endpoint, those with the lowest hash of the seal and their id."""
+    """The questions by call: in each cell and endpoint, those with the lowest hash of seal and id."""
     design, seal = replay.experiment.design, seal_hash(replay.journals.folder)
     if not isinstance(design, FactorialDesign) or wanted.measure not in design.declared["can_be_labelled"]:
         return {}
@@ -59,7 +59,7 @@ def questions_of(replay: Replay, tables: Tables, wanted: Validation) -> dict[str
 
 
 def labelling_of(replay: Replay, tables: Tables) -> Labelling | None:
-    """None until some of the calls that are chosen have a label."""
+    """The labels that check the run's judge. None until some of the chosen calls have one."""
     plan, sheets = replay.experiment.plan, read_sheets(replay.journals.folder)
     if not sheets:
         return None
