@@ -176,7 +176,7 @@ class Seat:
 
     @cached_property
     def opened_batcher(self) -> "asyncio.Task[Batcher]":
-        """Many calls await it at once. The first starts the opening, and all get its result or its error."""
+        """The task that opens the batcher. Many calls await it, and all get its result or its error."""
         return asyncio.create_task(self._new_batcher())
 
     @cached_property

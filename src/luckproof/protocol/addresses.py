@@ -78,19 +78,19 @@ def cites_a_provider(model: str) -> bool:
 
 
 def is_providers_own(model: str, url: str) -> bool:
-    """Another provider's does not count: some answer to a rival's model names with models of their own."""
+    """Whether the URL is the model's own provider's. Some answer to a rival's names with their own models."""
     hosts = _OWN_HOSTS.get(_route(model))
     return bool(hosts and re.match(rf"https://(?:{hosts})(:443)?(/|\Z)", url))
 
 
 def host_of(url: str) -> str:
-    """In words, where the record keeps the address private."""
+    """The URL's host, or words in its place where the record keeps the address private."""
     found = _HOST.match(url)
     return found[1] if found else "a private address"
 
 
 def is_private(api_base: str | None) -> bool:
-    """Only a provider's own address, and the one that every machine has for itself, are public."""
+    """Whether an address is private. All are, but a provider's own and a machine's own for itself."""
     return api_base is not None and (not _PUBLIC.fullmatch(api_base) or bool(_ACCOUNT.search(api_base)))
 
 
@@ -138,7 +138,7 @@ def names_a_folder(endpoint: Endpoint) -> bool:
 
 
 def refuse_folders(protocol: Protocol) -> None:
-    """A model's name is in every request, so it cannot be set aside as an address is."""
+    """Refuses a model named by a folder's path: the name is in every request, and cannot be set aside."""
     for endpoint in filter(names_a_folder, protocol.endpoints):
         way_out = (
             "Link that folder into the study folder (`ln -s FOLDER weights`), and write `local/weights`"

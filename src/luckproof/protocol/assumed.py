@@ -53,7 +53,7 @@ def level(value: object) -> str:
 
 
 def assumed_mean(assumed: Json, levels: Mapping[str, object]) -> float:
-    """`assumed` is one measure's entry. `levels` holds the factors, the draws and `endpoint`."""
+    """The mean that a measure's `assumed` entry gives at these levels of factors, draws and `endpoint`."""
 
     def matches(factor: str, wanted: object) -> bool:
         options = wanted if isinstance(wanted, list) else [wanted]

@@ -33,7 +33,7 @@ def inner_call(session: str, attempt: int, number: int) -> str:
 
 
 def session_of(call: str) -> str | None:
-    """For a model call that a user's program made, the study's call that ran the program."""
+    """The study's call that ran a user's program, if that program made this model call."""
     found = "/+" in call and _INNER.search(call)
     return call[: found.start()] if found else None
 
@@ -89,7 +89,7 @@ class Reply:
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def counted(self, usage: Sequence[int] | None) -> "Reply":
-        """With the tokens written, which the journal keeps beside the reply and not in it."""
+        """The reply with its count of written tokens, which the journal keeps beside it and not in it."""
         if not usage or self.tokens is not None:
             return self
         fields: Json = {**vars(self), "tokens": usage[1]}
@@ -155,7 +155,7 @@ class Request:
 
 
 def runs_a_program(request: Json) -> bool:
-    """For a request as the journal stores it. Such a call has no bytes: only the program's own calls do."""
+    """Whether a stored request runs a program. It then has no bytes: only the program's own calls do."""
     return "function" in request or "session" in request
 
 

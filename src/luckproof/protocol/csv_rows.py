@@ -116,7 +116,7 @@ def csv_lines(file: Iterable[str], name: str, delimiter: str) -> Iterator[Line]:
 
 
 def check_header(header: list[str], lines: list[Line], where: Place) -> None:
-    """Also fills up each line that lacks only cells without a name."""
+    """Checks a header against its lines, and fills up each line that lacks only cells without a name."""
     path, names = where.file, [name for name in header if name]
     if len(header) > MAX_COLUMNS:
         raise InputError(f"it has more columns than the limit of {MAX_COLUMNS}.", where)

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Draws:
-    """Each draw is a pure function of the seed and its label."""
+    """Random draws, each a pure function of the seed and its label."""
 
     seed: str
 

@@ -35,7 +35,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def sync_folder(folder: Path) -> None:
-    """A new file's name is only safe from a power cut once its folder is synced."""
+    """Syncs a folder to disk. Only then is a new file's name in it safe from a power cut."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -7,6 +7,6 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def collect_seldom() -> None:
-    """With the default of 700, collecting takes a third of the time of importing LiteLLM, and of a replay."""
+    """Makes garbage collection rare. By default it takes a third of a replay, and of importing LiteLLM."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # Or everything is walked once more on the way out.

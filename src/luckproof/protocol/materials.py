@@ -36,7 +36,7 @@ _CREATE_IT = "Create it, or correct the name."
 
 
 def whole_protocol(path: str, text: str, read: Callable[[str, str], str]) -> tuple[str, Document]:
-    """Its text with the inherited keys, and a document that knows the file in which each key is written."""
+    """A protocol's text with its inherited keys, and a document that knows the file of each key."""
     document = parse_yaml(text, path)
     if not isinstance(document.data, dict) or EXTENDS not in document.data:
         return text, document
@@ -151,14 +151,14 @@ class Materials:
         return self.used[path]
 
     def protocol(self, path: str, named_by: str) -> Document:
-        """With the keys of a protocol that it extends. That whole text is what gets frozen."""
+        """Reads a protocol, with the keys of one that it extends. That whole text is what gets frozen."""
         self.used[path] = self._read(path, named_by)  # Even if broken, it is searched for keys.
         self._is_only_given = self._root is None or not (self._root / path).is_file()
         self.used[path], document = whole_protocol(path, self.used[path], self._read)
         return document
 
     def table(self, path: str, named_by: str) -> str:
-        """Like `text`, but the file is not frozen."""
+        """Reads a table's file. Unlike `text`, this does not freeze it."""
         if path not in self.tables:
             self.tables[path] = self._read(path, named_by)
         return self.tables[path]

@@ -101,7 +101,7 @@ def still_calling(folder: Path, experiment: Experiment) -> list[str]:
 
 
 def noted_tally(folder: Path, endpoint: str | None = None, stage: str | None = None) -> Tally:
-    """Like `RunJournals.tally`, but from the workers' notes where those are current."""
+    """The tally of a run's calls, from the workers' notes where current, and else from the journals."""
     paths = (path for path in journal_paths(folder) if endpoint in (None, endpoint_of(path)))
     return Tally.total(read_progress(path).tally for path in paths if stage in (None, path.parent.name))
 

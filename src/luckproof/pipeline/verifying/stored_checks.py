@@ -115,7 +115,7 @@ def unchecked_files(run: Run, bundled: bool, finished: bool, tell: Tell) -> list
 
 
 def require_figures_on_page(folder: Path, registered: Results, stored: Results) -> None:
-    """This can catch a page that is stale or crudely edited. It can never vouch for one.
+    """Checks that the page states the estimates. That catches a stale or crude one, but vouches for none.
 
     An earlier release's page leads with the stored rows, which need not be the registered ones.
     """

@@ -62,7 +62,7 @@ class Strength:
     """Those that could not be held whole against their raw bytes."""
 
     def meets(self) -> dict[str, bool]:
-        """By the names that `--require` takes."""
+        """Whether the record meets each demand, by the names that `--require` takes."""
         facts = self.facts
         is_real = facts is not None and not facts.pool[0].simulated and not facts.from_functions
         return {
