@@ -322,7 +322,7 @@ def refuse_retired(document: Document) -> None:
 
 
 def load_protocol(materials: Materials, name: str, study_keys: Mapping[str, Json]) -> Protocol:
-    """`study_keys` holds, for each known study, the schemas of its own keys."""
+    """Loads and checks a protocol. `study_keys` holds the schemas of each known study's own keys."""
     document = protocol_document(materials, name)
     study = study_in(document)
     # No error message may suggest a retired study.

@@ -32,7 +32,7 @@ def template_digest(text: str) -> str:
 
 
 def echo_templates() -> dict[str, set[str]]:
-    """By name, the digests of the echo study's templates."""
+    """The digests of the echo study's templates, by name."""
     digests: dict[str, set[str]] = {}
     for file in (shipped_folder() / "protocol/prompts/echo").rglob("*.j2"):
         digests.setdefault(file.stem, set()).add(template_digest(read_text(file, file.name)))

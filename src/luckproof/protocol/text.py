@@ -45,12 +45,12 @@ def read_text(path: Path, name: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """A stranger's text must not drive the terminal, or fake a line of ours."""
+    """The text as one printable line, so that a stranger's cannot drive the terminal or fake our lines."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
 def printable(text: str, kept: str = "\n\t") -> str:
-    """With an escape for each character that could drive the terminal, and is not among `kept`."""
+    """Escapes each character that could drive the terminal, unless it is among `kept`."""
     return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text)
 
 
@@ -72,5 +72,5 @@ class LongText(UserString):
 
 
 def compact(text: str | None) -> str | LongText | None:
-    """For a loop's state in a row. One that holds a transcript repeats it in every round."""
+    """A loop's state in a form that saves memory. One that holds a transcript repeats it every round."""
     return LongText(text) if text and len(text) > _SHORT else text

@@ -65,7 +65,7 @@ class Document:
         return replace(self, data=self.data[key], prefix=(*self.prefix, key))
 
     def as_typed(self, value: Any, *path: str | int) -> Any:
-        """`value` lies at `path`. A number comes back as one that is shown as the file has it."""
+        """The value at `path`. A number comes back as one that is shown as the file has it."""
         node = self.nodes.get((*self.prefix, *path))
         if node is None or type(value) not in (int, float) or (text := node.value.strip()) == str(value):
             return value

@@ -36,7 +36,7 @@ def _allowance(packed_bytes: int) -> int:
 
 
 def files_under(folder: Path, links: bool = False) -> dict[str, Path]:
-    """By relative path, in the same order on every system. With `links`, those are listed and not refused."""
+    """A folder's files by relative path, in a fixed order. Links are refused, or with `links` listed."""
     found = {}
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()

@@ -100,7 +100,7 @@ class Journal:
                     inspect(self._whole(entry, offset, length), asked)
 
     def entry_at(self, offset: int) -> Entry:
-        """As it was appended: a long request is whole again."""
+        """The entry at this offset, as it was appended: a long request is whole again."""
         line = self._line_at(offset)
         return self._whole(read_entry(line), offset, len(line))
 
@@ -259,7 +259,7 @@ class JournalWriter(Journal):
             raise
 
     def append(self, kind: str, private: Json | None = None, /, **fields: object) -> None:
-        """Of `private`, the journal gets only a hash."""
+        """Appends an entry. Of `private`, the journal gets only a hash."""
         if kind != "header" and self.format < FORMAT:  # Not on opening: a sealed journal must stay as it is.
             first = {k: v for k, v in self.entry_at(0).items() if k not in ("hash", "type", "time")}
             self.append("header", **first | {"format": FORMAT})
@@ -411,7 +411,7 @@ def _keep_private(journal: Path, fields: Json) -> str:
 
 
 def read_private(journal: Path, digest: str | None) -> Json:
-    """Empty where the line is not on this machine."""
+    """The private text that has this hash. Empty where its line is not on this machine."""
     with suppress(OSError), work_path(journal, "private").open("rb") as file:
         for line in file:
             if hashlib.sha256(line.rstrip()).hexdigest() == digest:

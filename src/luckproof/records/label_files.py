@@ -48,7 +48,7 @@ def add_sheet(folder: Path, sheet: Sheet, seal: str) -> None:
 
 
 def require_linked(folder: Path, seal: str) -> None:
-    """So that a sheet's timestamp also fixes the sheets before it, and their order."""
+    """Checks the chain of label sheets, by which a timestamp also fixes earlier sheets and their order."""
     is_linked = False
     for number, (sheet, link) in enumerate(zip(read_sheets(folder), _links(folder, seal), strict=False), 1):
         is_linked = is_linked or sheet.previous is not None

@@ -58,7 +58,7 @@ class Outputs:
         return [name for name in sorted(self._hashes) if name.startswith(prefixes) and self.is_ours(name)]
 
     def write(self, files: Mapping[str, bytes | str], editable: tuple[str, ...] = ()) -> None:
-        """Under the `editable` prefixes an edited file stays, and the new one is put beside it as .new.
+        """Writes files. An edited one under the `editable` prefixes stays, with the new beside it as .new.
 
         What luckproof wrote there before and does not write now is deleted, since it would pass for current.
         """
@@ -76,13 +76,13 @@ class Outputs:
             print(f"Kept your edits in {self.folder / name}. {beside}", file=sys.stderr)
 
     def write_copy(self, name: str, text: str) -> None:
-        """For a copy of a file that the user gave. Where they gave this very file, it stays theirs."""
+        """Writes a copy of a file that the user gave. Where they gave this very file, it stays theirs."""
         path = self.folder / name
         if not (path.is_file() and path.read_text("utf-8-sig", errors="replace") == text):
             self.write({name: text})
 
     def move_in(self, name: str, draft: Path) -> None:
-        """Like `write`, for a finished file or folder on the same disk. A folder then holds nothing else."""
+        """Moves in a finished file or folder from the same disk. A folder then holds nothing else."""
         drafts = {name: draft}
         if draft.is_dir():
             drafts = {f"{name}/{inner}": path for inner, path in files_under(draft).items()}
@@ -106,7 +106,7 @@ class Outputs:
         self._tell_of(moved)
 
     def back_up(self, names: Iterable[str]) -> None:
-        """For files that another program may delete, as Snakemake does with a rule's outputs."""
+        """Backs up the user's own among these files, which a program such as Snakemake may delete."""
         copies = []
         for name in names:
             digest = self._hash(name)
@@ -164,13 +164,13 @@ class Outputs:
 
 
 def back_up_results(folder: Path) -> None:
-    """Snakemake deletes a rule's outputs before the rule runs, whoever has changed them."""
+    """Backs up edited results, since Snakemake deletes a rule's outputs whoever has changed them."""
     outputs = Outputs(folder)
     outputs.back_up([*RESULTS, *filter(outputs.is_edited, (path.name for path in folder.glob("*.parquet")))])
 
 
 def require_replaceable(path: Path, option: str) -> None:
-    """For a file that the user names. One that is theirs was probably named by mistake."""
+    """Refuses to replace a file that is the user's own: they probably named it by mistake."""
     if os.path.lexists(path) and not Outputs(path.parent).is_ours(path.name):
         raise InputError(
             f"{option} {path} exists, and is not as luckproof wrote it, so it was left alone.",

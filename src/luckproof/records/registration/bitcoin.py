@@ -215,7 +215,7 @@ class Explorers:
         return next(iter(votes))
 
     def linked_headers(self, first: int, last: int) -> dict[int, Header]:
-        """Only the last needs agreement: each header names the one before it by its hash."""
+        """The headers of these blocks. Only the last needs agreement, as each names the one before."""
         headers = {last: self.header_at(last)}
         for height in range(last - 1, first - 1, -1):
             headers[height] = self._checked(self._header_of(headers[height + 1].previous), height)

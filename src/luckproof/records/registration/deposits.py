@@ -58,7 +58,7 @@ def write_receipt(manifest_folder: Path, receipt: Receipt) -> None:
 
 
 def receipt_of(manifests: Sequence[Manifest], policy: Timestamping) -> Receipt | None:
-    """For the manifest in force at the first reply: an amendment before that must be made public too."""
+    """The receipt for the manifest in force at the first reply, which may be an amendment."""
     manifest = manifests[registration_number(manifests)]
     path = manifest.folder / RECEIPT
     if not (policy.deposit and path.exists()):

@@ -24,7 +24,7 @@ class UnavailableError(Exception):
 
 
 class NotYetError(UnavailableError):
-    """It answered 404."""
+    """The server answered 404: it does not have that yet."""
 
 
 class Response(NamedTuple):
