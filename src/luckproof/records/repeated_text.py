@@ -120,7 +120,7 @@ class CopyFinder:
         """Where a piece, or a text's whole beginning, first stood. Also each new piece with its place."""
 
     def parts(self, text: str, start: int) -> list[Part]:
-        """Of a text that is to stand at `start`. Later texts may copy from it."""
+        """Splits a text at `start` into new and copied parts. Later texts may copy from it."""
         if len(self._places) > _MOST_KNOWN:
             self._places.clear()
         pieces = _PIECE.findall(text)

@@ -215,7 +215,7 @@ class Tally:
 
     @property
     def spend(self) -> str:
-        """For people. An unknown cost never reads as zero."""
+        """The spending in words, for people. An unknown cost never reads as zero."""
         known = _dollars(self.cost_usd)
         if self.unpriced or self.unbounded:
             return f"{known} + unknown" if self.cost_usd else "unknown"

@@ -97,7 +97,7 @@ class Browser:
         return {factor: wordings for factor, wordings in found.items() if wordings}
 
     def packed(self, room: int) -> Json:
-        """With as many cases' texts as fit in `room` bytes. The index holds all, so counts stay true."""
+        """The browser's data, with the texts that fit in `room` bytes. The index counts every case."""
         index, order, chunk_of = self._index(), self._most_wanted_first(), cache(self._chunk)
         count = len(order)
         while True:
@@ -253,7 +253,7 @@ class Browser:
 
         @lru_cache(_TURNS_KEPT)
         def numbered(text: str | None) -> list[list[int]] | None:
-            """As runs of pieces, each with its first number and the one after its last."""
+            """The text as runs of pieces, each with its first number and the one after its last."""
             if text is None:
                 return None
             runs: list[list[int]] = []

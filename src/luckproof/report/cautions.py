@@ -314,7 +314,7 @@ def _scoring_caution(found: Findings, contrast: Contrast) -> str | None:
 
 
 def scoring_sentence(found: Findings, contrast: Contrast, main: Contrast) -> str:
-    """`contrast` is the `main` one, or one beside it."""
+    """The caution on how a contrast is scored, if any. It is the `main` one, or one beside it."""
     if not (scoring := found.facts.scrutiny.scoring.get(contrast.name)):
         return ""
     if contrast != main and contrast.measure == main.measure and not scoring.on_same_replies:

@@ -23,7 +23,7 @@ def changes(facts: Facts) -> list[str]:
 
 
 def amended_figures(facts: Facts) -> list[str]:
-    """They go after the registered ones, so that no reader meets them first."""
+    """The sentence with the amended figures. It follows the registered ones, which readers meet first."""
     if not facts.amended:
         return []
     figures = all_told(facts.amended.plan, facts.amended.rows) or "no contrast that was confirmatory is left"
@@ -83,7 +83,7 @@ def amendment_sentence(amendment: Amendment) -> str:
 
 
 def figure_of(row: Json) -> str:
-    """A rule has a verdict and no estimate, and a descriptive row the reverse."""
+    """A row's figure in words. A rule has a verdict and no estimate, and a descriptive row the reverse."""
     is_rule = row["estimate"] is None and row["verdict"] in (PASS, FAIL)
     figure = row["contrast"] if is_rule else f"{row['contrast']} {interval(row)}"
     return f"{figure} ({verdict_of(row)})" if row["verdict"] else figure

@@ -49,7 +49,7 @@ def house_style() -> Iterator[None]:
 
 
 def new_figure(width: float, height: float, footer: str) -> Figure:
-    """`height` is that of the plots. The footer adds to it."""
+    """An empty figure with its footer. `height` is that of the plots, and the footer adds to it."""
     lines = textwrap.wrap(footer, int(_CHARACTERS_PER_INCH * width))
     below = 0.08 + 0.135 * len(lines)
     figure = Figure(figsize=(width, height + below))

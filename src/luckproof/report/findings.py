@@ -40,7 +40,7 @@ class Findings:
         return self.results.row(name, POOLED)
 
     def estimate(self, name: str, endpoint: str = POOLED) -> float | None:
-        """None also where there is no such row."""
+        """A row's estimate. None if it has none, or there is no such row."""
         return (self.results.find(name, endpoint) or {}).get("estimate")
 
     def answered_for(self, contrast: Contrast) -> list[str]:
@@ -87,7 +87,7 @@ class Findings:
         return interval(row, self.is_rate(name)) if row else ""
 
     def tier(self, tier: str) -> str:
-        """No result of a pilot or a rehearsal may pass for confirmatory."""
+        """The tier to show. No result of a pilot or a rehearsal may pass for confirmatory."""
         planned_only = tier == "confirmatory" and self.facts.mode != "confirmatory"
         return "unregistered" if planned_only else tier
 
@@ -109,7 +109,7 @@ class Findings:
         return note
 
     def note_on(self, contrast: Contrast | None) -> str:
-        """As `pool_note`, but for one contrast, which may compare two endpoints."""
+        """The note that `pool_note` gives, but for one contrast, which may compare two endpoints."""
         if contrast is None or not contrast.between:
             return self.pool_note()
         standing = self._standing(self.pooled(contrast.name)["simulated"])

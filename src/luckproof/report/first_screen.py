@@ -94,7 +94,7 @@ class Card:
 
     @property
     def words(self) -> int:
-        """On the page or in the terminal, whichever has more."""
+        """The card's count of words, on the page or in the terminal, whichever has more."""
         drawn = [label for part in (self.bars, self.intervals) if part for label in part.labels]
         told = [self.bars.described] if self.bars else []
         return word_count(self.claim, self.quoted) + max(word_count(*drawn), word_count(*told))
@@ -131,7 +131,7 @@ class FirstScreen:
 
     @property
     def lines(self) -> list[str]:
-        """For the terminal, with an empty line between its parts."""
+        """The first screen for the terminal, with an empty line between its parts."""
         parts = [
             [self.title, self.question, f"{self.standing} {self.basis}".strip()],
             *([card.claim, card.bars.described if card.bars else "", card.quoted] for card in self.cards),
@@ -142,7 +142,7 @@ class FirstScreen:
 
 
 def word_count(*texts: str) -> int:
-    """A number is no word."""
+    """Counts the words in these texts. A number is no word."""
     return sum(any(map(str.isalpha, word)) for text in texts for word in text.split())
 
 

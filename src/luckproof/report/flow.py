@@ -80,7 +80,7 @@ def unusable_sentence(facts: Facts) -> str:
 
 
 def what_was_planned(total: Tally) -> str:
-    """A session of a user's program is planned and answered as one, however many model calls it makes."""
+    """The word for what was planned: calls, sessions or both. A session's model calls count as one."""
     if not total.to_commands:
         return "calls"
     return "sessions" if total.to_commands == total.attempts else "calls and sessions"

@@ -19,7 +19,7 @@ def signed(value: float) -> str:
 
 
 def amount(value: float) -> str:
-    """To three decimals like an estimate, where those are neither too many nor too few."""
+    """A number to three decimals like an estimate, where those are neither too many nor too few."""
     if abs(value) >= 100:
         return f"{value:,.1f}"
     return f"{value:.3g}" if abs(value) < 0.01 else f"{value:.3f}"

@@ -50,7 +50,7 @@ def foreknowledge(runs: Sequence[OtherRun], study: Study) -> list[str]:
 
 
 def protocol_of(run: OtherRun) -> str:
-    """Empty where the record does not name it."""
+    """The name of the run's protocol. Empty where the record does not name it."""
     return run.get("name", "").partition("/")[0]
 
 

@@ -32,7 +32,7 @@ _OFFLINE = (
 
 
 def beacon_fields(policy: Timestamping, settings: Settings) -> Json:
-    """Also finds, before anything is frozen, the settings with which the gate could never open."""
+    """The manifest's fields for a beacon. Also refuses settings with which the gate could never open."""
     if policy.require != "bitcoin":
         return {}
     if not settings.calendars:
