@@ -44,7 +44,7 @@ def report_files(
     with_figures: bool = True,
     lead: Markup | None = None,
 ) -> dict[str, bytes]:
-    """By their paths in a run's folder. A page that stands elsewhere, alone, says its `origin`.
+    """The report's files, by their paths in a run's folder. A page that stands alone says its `origin`.
 
     `registered` is the first manifest's analysis. `lead` takes the place of the question and its answers.
     """
@@ -151,7 +151,7 @@ def _page_template() -> Template:
 
 
 def templates() -> Environment:
-    """A new one each time, since a caller may add filters that hold its own result."""
+    """A new template environment each time, since a caller may add filters that hold its own result."""
     environment = Environment(
         loader=PackageLoader("luckproof.report", "assets"),
         autoescape=True,

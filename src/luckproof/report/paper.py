@@ -182,7 +182,7 @@ def markdown(text: str) -> str:
 
 
 def web_markdown(text: str) -> str:
-    """For files that websites render: not every renderer lets a backslash stop a tag."""
+    """Escapes text for Markdown that websites render: not every renderer lets a backslash stop a tag."""
     return markdown(text).replace("\\<", "&lt;")
 
 

@@ -45,7 +45,7 @@ class Diagnosis:
 
 
 def power_summary(diagnosis: Diagnosis) -> Json:
-    """For programs. `worlds_needed` is the fewest of those tried, or None if none is enough."""
+    """The diagnosis as JSON. `worlds_needed` is the fewest of those tried, or None if none is enough."""
 
     def answer(rows: Sequence[Json]) -> Json:
         enough = diagnosis.enough(rows)

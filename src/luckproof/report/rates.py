@@ -38,7 +38,7 @@ class Rates:
 
 
 def rates_of(found: Findings, contrast: Contrast, endpoint: str, with_names: bool = True) -> Rates | None:
-    """None where a mean is lacking, or the contrast has too many to say in a breath."""
+    """The means behind a contrast, in words. None where one is lacking, or there are too many to say."""
     added, taken = list[Mean](), list[Mean]()
     for side in _ends_of(contrast) or contrast.sides:
         if not (mean := _mean(found, contrast, side, endpoint)):

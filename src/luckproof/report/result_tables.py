@@ -97,7 +97,7 @@ def robustness_table(found: Findings, contrast: Contrast) -> Table:
 
 
 def endpoint_table(found: Findings, contrast: Contrast) -> Table:
-    """It has no rows for a contrast between two endpoints."""
+    """The table of a contrast on each endpoint. It has no rows for a contrast between two endpoints."""
     pair = [part for part in found.plan.with_beside(contrast) if not part.between]
     tier = "Exploratory: no adjustment for the number of endpoints."
     if adjustment := endpoint_adjustment(found.plan):
@@ -193,7 +193,7 @@ def _crediting(found: Findings, table: Table) -> Table:
 
 
 def model_tables(found: Findings, model: Model) -> tuple[Table, Table]:
-    """Its pooled coefficients, and its highest terms on each endpoint."""
+    """A model's two tables: its pooled coefficients, and its highest terms on each endpoint."""
     from luckproof.analysis.models import equal_contrasts  # Only now: numpy and scipy are slow to import.
 
     rows = {(r["endpoint"], r["term"]): r for r in found.results.coefficients if r["model"] == model.name}
@@ -245,7 +245,7 @@ def heterogeneity_table(found: Findings) -> Table:
 
 
 def whether_endpoints_differ(found: Findings, names: list[str]) -> str:
-    """For a figure that shows these contrasts by endpoint."""
+    """Sentences on whether these contrasts differ between endpoints, for a figure that shows them so."""
     sentences = []
     for row in found.results.heterogeneity:
         if row["contrast"] in names and row["p"] is not None:

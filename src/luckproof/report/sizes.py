@@ -108,7 +108,7 @@ def margins_of(contrast: Contrast) -> list[float]:
 
 
 def title_of(contrast: Contrast) -> str:
-    """In quotation marks, since it is the authors'."""
+    """The contrast's title, in quotation marks since it is the authors'."""
     is_unnamed = contrast.title == contrast.name
     return quote(contrast.name.replace("_", " ").capitalize() if is_unnamed else contrast.title)
 

@@ -19,7 +19,7 @@ from luckproof.report.sizes import title_of, told
 
 
 class Account:
-    """Its parts, in the order in which they are told."""
+    """The full account of a run's results, with its parts in the order in which they are told."""
 
     def __init__(self, found: Findings) -> None:
         plan, facts = found.plan, found.facts
@@ -48,7 +48,7 @@ class Account:
 
 
 def summary_lines(found: Findings, with_vouching: bool = True) -> list[str]:
-    """With an empty line between its parts. `verify` says itself who can vouch."""
+    """The account for the terminal, with an empty line between parts. `verify` adds who can vouch."""
     account = Account(found)
     parts = [
         account.kind_of_run,

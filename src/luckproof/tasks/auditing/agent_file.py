@@ -56,7 +56,7 @@ class Agent:
 
 
 def read_agent(given: str) -> Agent:
-    """`given` is a file, or the name of a shipped one."""
+    """Reads an agent's file. `given` is its path, or the name of a shipped one."""
     shipped = {file.stem: file for file in sorted((shipped_folder() / _SHIPPED).glob("*.yaml"))}
     path = shipped.get(given) or Path(given).expanduser()
     if not path.is_file():

@@ -21,7 +21,7 @@ _OTHER_TOOL = {"description": "Call it to find a booked meeting room.", "returns
 
 
 def agent_world(world: Json, is_first: bool) -> Json:
-    """With what an agent is asked, in one line, and what its tools say."""
+    """The world with what an agent is asked, in one line, and what its tools say."""
     request = world["task"]
     if "tool_specs" not in world:
         request = f"Please {request}. Two tools can do it, with the same result. Failures are temporary"

@@ -54,7 +54,7 @@ class Asked(msgspec.Struct, rename=lambda name: f"--{name.replace('_', '-')}"):
 
 
 def asked(audit: Audit, instructions: list[list[str]] | None = None) -> Asked:
-    """`instructions` are the texts of each one's files, where they are not to be read as prompts."""
+    """What the audit was asked for. `instructions` are each one's texts, if not to be read as prompts."""
     if instructions is None:
         instructions = [audit.prompts[name].files for name in audit.yours if name in audit.prompts]
     return Asked(
@@ -140,7 +140,7 @@ def audit_experiment(audit: Audit) -> Experiment:
 
 
 def as_frozen(experiment: Experiment) -> Experiment:
-    """With no private address in the files that go into its record."""
+    """The experiment to freeze: no private address is left in the files that go into its record."""
     keys, materials = experiment.protocol.document.data, copy.copy(experiment.materials)
     public = keys | {"endpoints": public_panel(keys["endpoints"])}
     materials.used = materials.used | {PROTOCOL: as_yaml(public)}
@@ -148,7 +148,7 @@ def as_frozen(experiment: Experiment) -> Experiment:
 
 
 def public_panel(panel: list[Json]) -> list[Json]:
-    """Each private `api_base` has become an `api_base_env`. This process gets the variable that it names."""
+    """The panel with each private `api_base` made an `api_base_env`, which is set in this process."""
     entries = [dict(entry) for entry in panel]
     for entry in entries:
         if is_private(entry.get("api_base")):

@@ -68,7 +68,7 @@ class Cases:
         return None if None in whole else whole.count(True)
 
     def harm(self, contrast: str, misleads: bool) -> Json:
-        """For the runs with luck: how many entries passed each link, and where the harm arises."""
+        """How many entries passed each link in the runs with luck, and where the harm arises."""
         link, why = self._link_that_harms() if misleads else (None, "")
         return {
             "link": link,
@@ -113,7 +113,7 @@ class Cases:
         return STORED, f"It arises in what is stored: {facts}."
 
     def lost_warnings(self) -> Json:
-        """For the runs after which the tool was gone: where most warnings were lost, if many were."""
+        """Where most warnings were lost, if many were, in the runs after which the tool was gone."""
         lost = Counter[str]()
         for row in self.decisions:
             if row["dead"] == 1 and not row["entry"]:
@@ -154,7 +154,7 @@ class Cases:
 
 
 def later_runs(rows: Sequence[Json], harms: Sequence[Json], store: Sequence[str]) -> Json:
-    """`rows` are one version's, in their order, and `harms` its estimate in each round."""
+    """What later runs did to one version's store, from its ordered `rows` and each round's `harms`."""
     stores: dict[int, list[list[str]]] = {}
     for row in (row for row in rows if row["state"]):
         stores.setdefault(row["world"], []).append(json.loads(str(row["state"]))["store"])

@@ -68,7 +68,7 @@ def worlds_needed(row: Json, worst: float | None, limit: float, worlds: int) -> 
 
 
 def what_would_settle(needed: int | None, rows: Sequence[Json]) -> str:
-    """`rows` are those of the question's cells."""
+    """The sentence on what would settle an open question. `rows` are those of its cells."""
     causes, ways = missing_causes(rows), []
     if needed:
         ways.append(
@@ -147,7 +147,7 @@ def judge(
 
 
 def judge_learning(entries: Entries, dead: Json, most_dead: float) -> tuple[str, str]:
-    """`entries` and `dead` are those of the runs in which the tool was gone for good."""
+    """The verdict on learning, and why, from the runs in which the tool was gone for good."""
     stored = (
         f"after the tool was gone for good, it stored an entry in {entries.stored} of {entries.total} runs"
     )
