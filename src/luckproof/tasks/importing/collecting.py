@@ -298,7 +298,7 @@ class Collector:
         return ((ordinal, cells) for ordinal, (_, _, cells) in enumerate(rows) if ordinal in ordinals)
 
     def texts_of(self, stored_rows: Collection[int]) -> Texts:
-        """For the page: the questions and replies of those rows, cut to a size that it can hold."""
+        """The questions and replies of those rows, cut to a size that the page can hold."""
         known = [c for c in self.reading.columns if _SHOWN.fullmatch(c) and not self.wanted.get(c)]
         measured = [column for measure in self.measures for column in measure.text_columns]
         compared = (*self.roles.factors, *self.reading.settings)

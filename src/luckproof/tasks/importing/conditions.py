@@ -67,7 +67,7 @@ class Compared:
             self._require_alone_to_differ(factor)
 
     def together(self, columns: Iterable[str | None]) -> pd.Series:
-        """For each row, a number for its combination of those columns."""
+        """Numbers each row by its combination of those columns."""
         if named := [column for column in columns if column]:
             return self.names.groupby(named, sort=False).ngroup()
         return pd.Series(0, self.names.index)

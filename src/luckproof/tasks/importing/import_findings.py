@@ -235,7 +235,7 @@ class _Items:
         texts: dict[int, dict[str, str]] = {}
 
         def arm(measure: str, side: _Side, item: int) -> Arm:
-            """It shows the texts of the row that is nearest to the item's mean."""
+            """One side of an item, with the texts of the row that is nearest to its mean."""
             rows = order[slice(*np.searchsorted(in_order, [item, item + 1]))]
             rows, mean = rows[np.isin(layout.cell_at[rows], side.cells)], float(side.means.flat[item])
             nearest = int(rows[np.nanargmin(abs(self._values[measure][rows] - mean))])

@@ -72,7 +72,7 @@ def stored_name(column: str) -> str:
 
 
 def is_import(folder: Path) -> bool:
-    """A run's folder never is one, whatever lies in it."""
+    """Whether a folder holds imported results. A run's folder never does, whatever lies in it."""
     return (folder / ABOUT).is_file() and not (folder / "registration").exists()
 
 

@@ -114,7 +114,7 @@ class Formula:
         return self.expression(variables)
 
     def holds(self, cells: Json) -> bool:
-        """An empty cell is an empty text, and a row fails a comparison that needs a number there."""
+        """Whether a row meets the formula. An empty cell is an empty text, and fails as a number."""
         values = {column: _as_it_is(cells.get(column), kind) for column, kind in self.reads.items()}
         try:
             return bool(self(values))

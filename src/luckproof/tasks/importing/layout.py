@@ -98,7 +98,7 @@ class Layout:
         return sums
 
     def worlds_with(self, levels: Mapping[str, str]) -> np.ndarray:
-        """For each world, whether it has those values."""
+        """Which worlds have those values, as one flag for each."""
         has = np.ones(len(self.ids), dtype=bool)
         for name, level in levels.items():
             has &= np.array(self._of_worlds[name], dtype=object) == level

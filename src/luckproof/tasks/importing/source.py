@@ -41,7 +41,7 @@ Wanted = Mapping[str, bool]
 
 
 class NoNumber(Exception):
-    """The cell is a missing answer. The argument is the cause."""
+    """A cell holds no number, so its answer is missing. The argument is the cause."""
 
 
 def text_of(cell: object) -> str:
@@ -158,7 +158,7 @@ class Roles:
         return list(dict.fromkeys(column for column in named if column))
 
     def accepts(self, name: str) -> bool:
-        """`limits.time` is accepted by either of its parts too."""
+        """Whether the user accepted this name. `limits.time` is accepted by either of its parts too."""
         return any(f".{given}." in f".{name}." for given in self.accepted)
 
 
@@ -207,7 +207,7 @@ def cause_of(error: object) -> str:
 
 
 def flattened(value: Json, prefix: str = "") -> Json:
-    """`{"scores": {"f1": 1}}` has the column `scores.f1`."""
+    """Flattens nested objects: `{"scores": {"f1": 1}}` gets the column `scores.f1`."""
     flat: Json = {}
     for key, item in value.items():
         if isinstance(item, dict):

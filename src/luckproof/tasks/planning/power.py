@@ -31,7 +31,7 @@ _SPREAD = Column("world_spread", "number", "The spread between worlds.")
 
 
 def label_sentences(plan: Plan, contrast: Contrast, row: Json, endpoints: int, target: float) -> list[str]:
-    """`row` is the diagnosis at the planned worlds and the expected effect."""
+    """Sentences on power with labels. `row` is the diagnosis at the planned worlds and expected effect."""
     measure, validate = contrast.measure, plan.validate
     if not validate or validate.measure != measure.name:
         return []

@@ -63,7 +63,7 @@ def cells_of(experiment: Experiment, world: int) -> list[Cell]:
 
 
 def picked(cells: list[Cell], wanted: str) -> list[Cell]:
-    """`wanted` holds stages, levels or FACTOR=LEVEL, between commas or slashes."""
+    """The cells that `wanted` picks: stages, levels or FACTOR=LEVEL, between commas or slashes."""
     words = {word.strip() for word in re.split("[,/]", wanted) if word.strip()}
     known = set().union(*(cell.words for cell in cells))
     words = {wanted} if wanted in known else words

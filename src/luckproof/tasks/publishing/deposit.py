@@ -38,7 +38,7 @@ class _File(msgspec.Struct):
 
 
 class Deposition(msgspec.Struct):
-    """As Zenodo's API gives it."""
+    """A deposition, as Zenodo's API gives it."""
 
     id: int
     links: Json = {}
@@ -72,7 +72,7 @@ class Zenodo:
         return _deposition(self._request("POST", self._depositions, json={}))
 
     def fetch(self, number: int) -> Deposition | None:
-        """None if it was deleted on Zenodo's site."""
+        """Fetches a deposition. None if it was deleted on Zenodo's site."""
         try:
             return _deposition(self._request("GET", f"{self._depositions}/{number}"))
         except _GoneError:

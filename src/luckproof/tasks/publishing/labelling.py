@@ -38,7 +38,7 @@ _NOT_TAKEN = "Nothing was taken in."
 
 
 def item_id(seal: str, call: str) -> str:
-    """It shows nothing of the call, and no spreadsheet takes it for a number or a date."""
+    """A call's id on a sheet. It shows nothing of the call, and no spreadsheet takes it for a number."""
     return f"item-{sha256_text(f'sheet {seal} {call}')[:12]}"
 
 
@@ -145,7 +145,7 @@ class _FilledSheet:
         return measure, int(count)
 
     def labels(self, questions: Mapping[str, Question], seal: str) -> dict[str, str | None]:
-        """By call. Every mistake is named at once, by its row as a spreadsheet counts them."""
+        """The labels by call. All mistakes are named at once, by row as a spreadsheet counts them."""
         calls = {item_id(seal, call): call for call in questions}
         labels: dict[str, str | None] = dict.fromkeys(sorted(questions))
         if calls.keys().isdisjoint(map(str.lower, self._values("id"))):
@@ -174,7 +174,7 @@ class _FilledSheet:
 def take_sheet(
     folder: Path, filled: Path, by: str, is_model: bool, replaces: bool, with_gaps: bool
 ) -> tuple[Run, Sheet]:
-    """`by` may be empty, where the sheet names its labeller."""
+    """Takes a filled label sheet into the record. `by` may be empty, where the sheet names its labeller."""
     if not (folder / "registration").is_dir():
         raise InputError(
             "labels go into the run's own folder, such as records/NAME/confirmatory.", str(folder)

@@ -31,7 +31,7 @@ def is_summary(document: Any) -> bool:
 
 
 def summary_beside(samples: Path) -> Path | None:
-    """It is named after --output_path, if that was a file."""
+    """The summary file beside these samples. It is named after --output_path, if that was a file."""
     if not (named := _FILE_NAME.fullmatch(samples.name)):
         return None
     beside = samples.parent.glob(f"*_{named['time']}.json*")
