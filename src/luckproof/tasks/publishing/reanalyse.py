@@ -92,7 +92,7 @@ def refuse_to_write_in(record: Path, out: Path) -> None:
 def reanalyse(
     path: Path, out: Path, plan_file: Path | None, measures_file: Path | None = None, reread: bool = False
 ) -> Findings:
-    """With `reread`, the newest parser takes the place of the registered one."""
+    """Analyses a record again. With `reread`, the newest parser takes the place of the registered one."""
     if is_import(path):
         way_out = "For another plan, repeat your `luckproof analyse` command with --plan FILE."
         raise InputError(f"{path} holds imported results.", way_out=way_out)
@@ -145,7 +145,7 @@ def reanalyse(
 
 
 def read_again(analysis: Analysis) -> tuple[Analysis, list[Json]]:
-    """By the newest parser. A call whose prompt would now differ was never made, and so is missing."""
+    """Reads the replies with the newest parser. A call whose prompt would now differ counts as missing."""
     experiment = analysis.experiment
     newest = {m.name: m.newest for m in STUDIES[experiment.protocol.study].methods if m.name == _PARSER}
     experiment = replace(experiment, methods={**experiment.methods, **newest})
@@ -155,7 +155,7 @@ def read_again(analysis: Analysis) -> tuple[Analysis, list[Json]]:
 
 
 def with_measures(experiment: Experiment, measures: Document) -> Experiment:
-    """`measures` holds, under a stage's name, what its `measures` could."""
+    """The experiment with further measures, given by stage as under a stage's own `measures`."""
     protocol = experiment.protocol
     if "stages" not in protocol.keys:
         raise InputError(

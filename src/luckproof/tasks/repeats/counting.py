@@ -53,7 +53,7 @@ class Source:
 
 
 def find_sources(paths: Sequence[Path]) -> list[Source]:
-    """Each file once, however often it is named."""
+    """The trace files under these paths: each once, however often it is named."""
     found: dict[str, Source] = {}
     for path in paths:
         sources = list(_in_folder(path)) if os.path.isdir(path) else [Source(path, is_named=True)]  # noqa: PTH112

@@ -163,7 +163,7 @@ class Pairing:
         self._position += 1
 
     def settled(self, at_end: bool = False) -> Iterator[Attempt]:
-        """A call waits for those before it, since their results may come after its own."""
+        """Yields settled calls in order. Each waits for earlier ones, whose results may come later."""
         queue = self._unsettled
         while queue and (at_end or queue[0].answered or len(queue) > MOST_WAITING):
             attempt = queue.popleft()

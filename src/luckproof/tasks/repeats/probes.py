@@ -30,7 +30,7 @@ class Probe(NamedTuple):
 
 
 def probes(place: Place, events: list[Spoken], tools: str, failures: list[Attempt]) -> Iterator[Probe | None]:
-    """For the first failure of each call; `None` where it makes no item.
+    """Yields a probe for the first failure of each call, or `None` where it makes no item.
 
     A repeat makes none: its context holds the failure already. Calls that were never repeated make one too,
     since choosing by the outcome would bias the probe.

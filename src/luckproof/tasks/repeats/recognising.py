@@ -68,7 +68,7 @@ class Recogniser:
 
     @property
     def is_log(self) -> bool:
-        """A log holds many kinds of event, so an unknown object in it is no fault."""
+        """Whether the file is a log. That holds many kinds of event, so an unknown one is no fault."""
         return self._log is not None and not self._has_whole
 
     def read(self, data: Any) -> list[Piece]:

@@ -101,7 +101,7 @@ def inside(value: Any, *keys: str) -> Json:
 
 
 def objects_in(value: Any) -> list[Json]:
-    """For recognising a format, which must not raise."""
+    """The objects in a list, and none for any other value: recognising a format must not raise."""
     return [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []
 
 
