@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from luckproof.pipeline.comments import commented_files
-from luckproof.pipeline.runs.run import open_run
+from luckproof.pipeline.experiment import working_experiment
+from luckproof.pipeline.freeze import write_registration
+from luckproof.pipeline.runs.run import open_run, run_folder
+from luckproof.protocol.settings import load_settings
 from luckproof.tasks.publishing.privacy import _is_all_used
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -31,8 +34,8 @@ endpoints: [{id: lab, model: simulated/as-assumed}]
 
 @pytest.fixture
 def manifest(tmp_path):
-    shutil.unpack_archive(GOLDEN / "factorial-3.zip", tmp_path)
-    return open_run(tmp_path).manifests[0]
+    shutil.unpack_archive(GOLDEN / "factorial-3.zip", tmp_path / "old")
+    return open_run(tmp_path / "old").manifests[0]
 
 
 def holding(manifest, protocol):
@@ -72,3 +75,20 @@ def test_no_plan_is_registered_with_a_method_that_would_not_be_used(study, key):
     (study.root / MINE).write_text(protocol.replace("plan:\n", f"plan:\n  {key}\n"))
     assert "is retired. Remove it" in study.run("freeze", expect=2)
     assert not (study.records / "registration").exists()
+
+
+def test_a_pilot_that_froze_its_table_whole_goes_on_while_its_files_are_the_same(study, manifest):
+    root = study.root
+    (root / MINE).write_text(PROTOCOL)
+    old = working_experiment(root, "mine", "pilot", methods=manifest.fields["methods"])
+    begun = run_folder(root, old, "pilot")
+    write_registration(root, begun, old, "pilot", load_settings(root))
+    (root / "records/mine/pilot-0").mkdir()  # A freeze that was killed.
+
+    (root / MINE).write_text(PROTOCOL.replace("number.", "figure."))
+    assert run_folder(root, working_experiment(root, "mine", "pilot"), "pilot") != begun
+    (root / MINE).write_text(PROTOCOL)
+    study.run("pilot")
+    assert list(root.glob("records/mine/pilot-*/estimates.csv")) == [begun / "estimates.csv"]
+    study.run("pilot")
+    assert len(list(root.glob("records/mine/pilot-*/estimates.csv"))) == 2

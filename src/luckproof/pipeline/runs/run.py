@@ -9,6 +9,7 @@ from pathlib import Path
 
 from luckproof.endpoints.local.model_files import model_folder, weights_hash
 from luckproof.endpoints.seen import Seen
+from luckproof.errors import RecordError
 from luckproof.pipeline.comments import Comments
 from luckproof.pipeline.experiment import PILOT, Experiment, frozen_experiment, frozen_protocol
 from luckproof.protocol.calls import Json
@@ -16,7 +17,7 @@ from luckproof.protocol.files import sha256_file
 from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.protocols import Timestamping
 from luckproof.records.registration.gate import beacon_seed
-from luckproof.records.registration.manifest import Manifest, read_manifests
+from luckproof.records.registration.manifest import Manifest, changed_files, read_manifests
 from luckproof.records.registration.seal import is_sealed
 from luckproof.records.run_journals import journal_paths
 
@@ -122,6 +123,8 @@ def run_folder(root: Path, experiment: Experiment, mode: str) -> Path:
     last = pilots[-1]
     is_finished = (last / "seals").exists() and (last / "report.html").exists()
     if is_finished or Seen(last).changed():
+        if not last.name.startswith(name):
+            return records / name
         return records / f"{name}{int(last.name.removeprefix(name) or 1) + 1:04d}"
     return last
 
@@ -142,5 +145,16 @@ def is_link_to_pilot(path: Path) -> bool:
 def pilots_of(root: Path, experiment: Experiment) -> list[Path]:
     """The pilots of these very files, oldest first. From the second on, a number follows the files' hash."""
     name = f"{PILOT}-{experiment.materials_hash}"
-    found = sorted((root / "records" / experiment.protocol.name).glob(f"{name}*"))
-    return [folder for folder in found if re.fullmatch(rf"{name}([0-9]{{4}})?", folder.name)]
+    found = sorted((root / "records" / experiment.protocol.name).glob(f"{PILOT}-*"))
+    named = [folder for folder in found if re.fullmatch(rf"{name}([0-9]{{4}})?", folder.name)]
+    if named or not experiment.materials.sources:
+        return named
+    return [folder for folder in found if _froze_these_tables_whole(root, folder)]
+
+
+def _froze_these_tables_whole(root: Path, pilot: Path) -> bool:
+    """Generator 1 did so, and the same files then had another hash."""
+    with suppress(RecordError):
+        last = read_manifests(pilot)[-1]
+        return last.fields["methods"].get("generator") == 1 and not changed_files(last, root)
+    return False
