@@ -58,12 +58,15 @@ class WayOut(Enum):
     ONE_PROCESS = "Set `function_processes` to 1 and run the same command: every reply so far is kept."
 
 
+WaysOut = str | WayOut | tuple[str | WayOut, ...]
+
+
 @dataclass(frozen=True)
 class Problem:
     cause: str
     place: str = ""
     """A `Place`, or else the name of an option, an endpoint or the like."""
-    way_out: str | WayOut = ""
+    way_out: WaysOut = ""
     about: str = ""
     """What a `WayOut` names, such as an endpoint's id."""
 
@@ -71,7 +74,7 @@ class Problem:
 class LuckproofError(Exception):
     exit_code = 1
 
-    def __init__(self, cause: str, place: str = "", way_out: str | WayOut = "", about: str = "") -> None:
+    def __init__(self, cause: str, place: str = "", way_out: WaysOut = "", about: str = "") -> None:
         super().__init__(cause)
         self.problems = [Problem(cause, place, way_out, about)]
 
@@ -93,10 +96,12 @@ class LuckproofError(Exception):
         lines = []
         for problem in self.problems:
             place = name_of(problem.place) if isinstance(problem.place, Place) else problem.place
-            way_out = problem.way_out
-            if isinstance(way_out, WayOut):
-                way_out = (ways or {}).get(way_out, way_out.value).format(about=problem.about)
-            said = f"{problem.cause} {way_out}" if way_out else problem.cause
+            said = problem.cause
+            for way in problem.way_out if isinstance(problem.way_out, tuple) else [problem.way_out]:
+                if isinstance(way, WayOut):
+                    said += " " + (ways or {}).get(way, way.value).format(about=problem.about)
+                elif way:
+                    said += f" {way}"
             lines.append(f"{place}: {said}" if place else said)
         return "\n".join(lines)
 

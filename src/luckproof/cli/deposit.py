@@ -25,7 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
     url, variable = (SANDBOX, "ZENODO_SANDBOX_TOKEN") if arguments.sandbox else (ZENODO, "ZENODO_TOKEN")
     token = os.environ.get(variable, "").strip()
     if not (token and token.isascii() and token.isprintable()):
-        raise InputError(f"Export a personal access token in {variable}. Make one in your Zenodo settings.")
+        way_out = "Make a personal access token in your Zenodo settings, and export it there."
+        raise InputError("it holds no token.", variable, way_out)
     zenodo = Zenodo(url if arguments.url is None else arguments.url, token)
     deposition, gate = deposit(arguments.path, zenodo, arguments.publish, arguments.publish_private)
     if deposition.published:

@@ -54,13 +54,12 @@ class Player:
             await self._name_the_first_cause(world, ask)
         too_many = self._without_prompt > MAX_MISSING * max(1, self._rows / RECENT_REPLIES)
         if too_many and self._may_pause and not self.pause:
+            mend = "Mend the template for those alone, and record that with `luckproof amend`."
             self.pause = PausedError(
                 f"{self._without_prompt} of its first {self._rows} prompts in `{self._stage.name}` cannot be "
-                "filled in, and are missing. Mend the template for those alone, and record that with "
-                "`luckproof amend`.",
-                "",
-                WayOut.GO_ON,
-                self._endpoint.id,
+                "filled in, and are missing.",
+                way_out=(mend, WayOut.GO_ON),
+                about=self._endpoint.id,
             )
 
     async def _name_the_first_cause(self, world: int, ask: Ask) -> None:

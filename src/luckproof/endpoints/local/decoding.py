@@ -215,7 +215,8 @@ def _of_token(token: int, log_probabilities: Any) -> float:
 
 def require_numbers(log_probabilities: Any) -> None:
     if log_probabilities.isnan().any():
-        raise UnfinishedError("the model computed NaN. Its weights may be damaged: download them again.")
+        cause = "the model computed NaN. Its weights may be damaged."
+        raise UnfinishedError(cause, way_out="Download them again.")
 
 
 def _sample(job: Job, label: object, masked: Sequence[int], log_probabilities: Any) -> int:

@@ -50,12 +50,8 @@ def sampling_params(endpoint: Endpoint, stage: str, where: str, request: Request
 
 def require_local_extra(where: str) -> None:
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise InputError(
-            "a local model needs torch and transformers. Install luckproof's extra `local` "
-            "(`make run` does).",
-            place_under(where, "model"),
-            WayOut.REHEARSE,
-        )
+        ways_out = ("Install luckproof's extra `local` (`make run` does).", WayOut.REHEARSE)
+        raise InputError("a local model needs torch and transformers.", place_under(where, "model"), ways_out)
 
 
 def model_folder(endpoint: Endpoint, root: Path) -> Path:
@@ -75,10 +71,9 @@ def model_folder(endpoint: Endpoint, root: Path) -> Path:
             return folder
         cause = "it has no safetensors weights"
     raise UnfinishedError(
-        f"`{name}` is no folder, and could not be downloaded from Hugging Face ({cause}). "
-        "Check the name and the connection.",
+        f"`{name}` is no folder, and could not be downloaded from Hugging Face ({cause}).",
         endpoint.id,
-        WayOut.REHEARSE,
+        ("Check the name and the connection.", WayOut.REHEARSE),
     )
 
 

@@ -74,10 +74,8 @@ def amend(
     protocol_path(name)
     folder = root / "records" / name / CONFIRMATORY
     if not is_frozen(folder):
-        raise InputError(
-            f"`{name}` is not frozen here, so there is nothing to amend: just edit its files.",
-            way_out="Name another protocol with --protocol.",
-        )
+        way_out = "Just edit its files, or name another protocol with --protocol."
+        raise InputError(f"`{name}` is not frozen here, so there is nothing to amend.", way_out=way_out)
     change = _Change(_plain_reason(reason), withdraw, give_up, upgrade, close)
     with _at_rest(folder) as run:
         _write_amendment(root, run, change, settings, say, dry_run)
@@ -157,9 +155,8 @@ def _write_amendment(
         way_out = "Edit its files first, or --withdraw."
         raise InputError(f"Nothing in `{name}` or in the code has changed.", way_out=way_out)
 
-    if (
-        run.is_sealed
-    ):  # An amendment lifts the seal, and must not be a way to make lost calls again unnoticed.
+    # An amendment lifts the seal, and must not be a way to make lost calls again unnoticed.
+    if run.is_sealed:
         require_sealed_heads(seal_path(run.folder, len(run.manifests) - 1), last, journals.heads())
     require_busy_judges(new, [*withdrawn, *(id_ for ids in judges.values() for id_ in ids)])
     _require_same_requests(old, replace(amended, withdrawn=(), unfinished=True), weights, fields["weights"])
@@ -201,8 +198,9 @@ def _replaced_judges(
     for id_ in {id_ for ids in judges.values() for id_ in ids} - listed:
         if journals.tally(id_).answered or id_ in change.withdraw:
             raise InputError(
-                f"Put the entry of the old judge `{id_}` back under `endpoints`, beside the new one, and run "
-                "the same command. The record needs it to account for its calls. Nothing was recorded."
+                f"The record needs `{id_}` to account for its calls. Nothing was recorded.",
+                way_out=f"Put the entry of the old judge `{id_}` back under `endpoints`, beside the new one, "
+                "and run the same command.",
             )
     return judges
 
@@ -278,7 +276,8 @@ def _refusal(name: str, cause: str, where: str = "") -> InputError:
 def _plain_reason(typed: str) -> str:
     reason = " ".join(typed.split())
     if not (reason and reason.isprintable()):
-        raise InputError("say in plain text why the study changes. The report will show it.", "--reason")
+        way_out = "Say in plain text why the study changes. The report will show it."
+        raise InputError("it is empty, or cannot be printed.", "--reason", way_out)
     refuse_secrets(reason, "--reason")
     return reason
 

@@ -182,7 +182,7 @@ def _check_as_sent(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> 
             position = [other.name for other in experiment.design.stages].index(stage.name)
             place = experiment.protocol.document.where("stages", position, "params")
             note = f"The stage sets {json.dumps(of_cell)} in some cells ({place})."
-            raise InputError(f"{error} {note}") from None
+            raise InputError.of(replace(one, cause=f"{one.cause} {note}") for one in error.problems) from None
 
 
 def _check_exact_requests(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> None:
