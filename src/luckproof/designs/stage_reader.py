@@ -29,9 +29,8 @@ def read_stages(wording: Wording) -> list[DeclaredStage]:
     for entry in wording.keys["stages"]:
         name = entry.get("name")
         if name.lower() in (*_RULES_AND_TABLES.split(), *wording.language.later_tables):
-            raise entry["name"].error(
-                f"`{name}` is one of luckproof's own rules or tables.", "Choose another name."
-            )
+            cause = f"`{name}` is one of luckproof's own rules or tables."
+            raise entry["name"].error(cause, "Choose another name.")
         require_free_name(name.lower(), [other.lower() for other in stages], entry["name"].where)
         stages[name] = _StageReader(entry, stages).stage()
     return list(stages.values())
@@ -67,9 +66,8 @@ class _StageReader:
         offered += [*draws, *state, *self.round]
         judge, factor = _answerer(entry["by"])
         steps = self._steps(offered, factor)
-        until = entry["until"].optional_expression(
-            offered + [name for step in steps for name in step.answers]
-        )
+        answers = [name for step in steps for name in step.answers]
+        until = entry["until"].optional_expression(offered + answers)
         measures = self._measures(steps, draws, offered)
         sources = [*uses, *self._continued_stages(steps)]
 
@@ -99,9 +97,8 @@ class _StageReader:
 
         # What can be checked only on the whole.
         if "by" in entry and not sources:
-            raise entry["by"].error(
-                "a judge needs something to judge.", "Name an earlier answer under `uses`."
-            )
+            way_out = "Name an earlier answer under `uses`."
+            raise entry["by"].error("a judge needs something to judge.", way_out)
         for source in sources:
             self._require_earlier_cells(source, stage.cells)
         for step in steps:
@@ -155,16 +152,15 @@ class _StageReader:
         draws: dict[str, Draw] = {}
         for name, entry in self.entry["draws"].items():
             entry.take_name(name, self.names)
+            known = [*self.factors, *self.round]
             for factor in entry.get("per"):
-                require_known(
-                    factor, [*self.factors, *self.round], f"`{factor}` is no factor.", entry["per"].where
-                )
+                require_known(factor, known, f"`{factor}` is no factor.", entry["per"].where)
             earlier = [*draws, ROUND] if ROUND in entry["per"] else _drawn_once(draws)
             draws[name] = Draw(name, entry, ["world", *self.factors, *earlier])
         return draws
 
     def _steps(self, offered: list[str], by_factor: str | None) -> list[Step]:
-        """A stage without `steps` is its own single step. `by_factor` is the stage's."""
+        """Reads the steps. A stage without any is its own single step. `by_factor` is the stage's."""
         steps: list[Step] = []
         for entry in list(self.entry["steps"]) or [self.entry]:
             answerer: tuple[str | None, str | None] = None, by_factor
@@ -190,9 +186,11 @@ class _StageReader:
             if any(name in stage.measures for stage in self.earlier.values()):
                 raise entry.error("an earlier stage has a measure of this name.", "Rename one.")
             # An answer, or a part of the state, may be its own measure.
-            if not (name in (*answers, *self.entry.get(STATE)) and measure.text.strip() == name):
+            is_its_own = measure.text.strip() == name and name in (*answers, *self.entry.get(STATE))
+            if not is_its_own:
                 self.entry["measures"][name].take_name(name, self.names)
-            if measure.when or measure.answers & skippable or ("until" in self.entry and not measure.at_end):
+            may_be_past_the_end = "until" in self.entry and not measure.at_end
+            if measure.when or measure.answers & skippable or may_be_past_the_end:
                 measure.applies = f"{name}_applies"
         return measures
 
@@ -243,9 +241,8 @@ class _StageReader:
             raise entry["cross"].error(f"{size:,} cells are over the limit of {MAX_CELLS:,} a stage.")
         size *= entry.get("rounds", 1)
         if size > MAX_CELL_ROUNDS:
-            raise entry["rounds"].error(
-                f"cells times rounds are {size:,}, and the limit is {MAX_CELL_ROUNDS:,}."
-            )
+            cause = f"cells times rounds are {size:,}, and the limit is {MAX_CELL_ROUNDS:,}."
+            raise entry["rounds"].error(cause)
         cells = {place_of(cell, factors): cell for cell in combinations(factors) if not where or where(cell)}
         if not cells:
             raise entry["where"].error("it leaves out every cell.")
@@ -261,9 +258,8 @@ class _StageReader:
             wanted = source.place(cell | hand)
             if wanted is not None and wanted not in source.stage.cells:
                 cause = f"the cell {place} would use {source.stage.name} at {wanted}, which is not run."
-                raise source.entry.error(
-                    cause, "Correct `at`, or leave that cell out with `when` or `where`."
-                )
+                way_out = "Correct `at`, or leave that cell out with `when` or `where`."
+                raise source.entry.error(cause, way_out)
 
     def _link(self, step: Step, stage: DeclaredStage) -> None:
         """Finds the step that this one continues, and checks that it can."""
@@ -272,14 +268,14 @@ class _StageReader:
         entry, steps = step.entry["continues"], {other.name: other for other in stage.steps}
         cause = f"`{name}` is no earlier stage, and no step of this one."
         require_known(name, [*self.earlier, *steps], cause, entry.where)
-        home = stage if name in steps else self.earlier[name]
-        before = steps.get(name, home.steps[-1])
+        its_stage = stage if name in steps else self.earlier[name]
+        before = steps[name] if name in steps else its_stage.steps[-1]
         if bool(before.command) != bool(step.command):
             cause = "a `command` goes on from a home, and any other call from a conversation."
             raise entry.error(cause, f"Quote the answer of `{name}` in a template instead.")
-        if home is stage and not stage.rounds and stage.steps.index(before) >= stage.steps.index(step):
+        if name in steps and not stage.rounds and stage.steps.index(before) >= stage.steps.index(step):
             raise entry.error("without `rounds`, only an earlier step or stage can be continued.")
-        if (before.by_factor or before.by or home.by) != (step.by_factor or step.by or stage.by):
+        if (before.by_factor or before.by or its_stage.by) != (step.by_factor or step.by or stage.by):
             cause = f"another endpoint answers `{name}`, and a conversation stays with one."
             raise entry.error(cause, "Quote its answer in a template instead.")
         if not before.writes:
@@ -289,15 +285,14 @@ class _StageReader:
         step.may_follow_no_call = has_fallback and self.wording.language.goes_on_without_a_call
 
     def _require_distinct_columns(self, stage: DeclaredStage) -> None:
-        """Some columns are named after a step, a measure or a factor."""
+        """Refuses a clash among the columns that are named after a step, a measure or a factor."""
         added = [f"{part}_call" for part in stage.parts]
         added += [measure.applies for measure in stage.measures.values() if measure.applies]
         added += stage.own_columns.values()
         for name in added:
             if name in self.names or added.count(name) > 1:
-                raise self.entry.error(
-                    f"two columns of its table would be named `{name}`.", "Rename one of them."
-                )
+                cause = f"two columns of its table would be named `{name}`."
+                raise self.entry.error(cause, "Rename one of them.")
 
 
 def _drawn_once(draws: Mapping[str, Draw]) -> list[str]:
@@ -326,9 +321,11 @@ def _answerer(entry: Entry) -> tuple[str | None, str | None]:
 
 
 def _require_tool_turns_after_calls(step: Step) -> None:
-    entry, roles = step.entry["messages"], [role for role, _ in step.messages if role != "system"]
+    entry = step.entry["messages"]
+    roles = [role for role, _ in step.messages if role != "system"]
     follows_tools = step.follows and step.follows.tools.templates and not step.command
-    if "tool" in (roles[1:] if follows_tools else roles):
+    not_results = roles[1:] if follows_tools else roles  # Only the first turn after a call is its result.
+    if "tool" in not_results:
         way_out = "Put it first, once, and let `continues` name a stage or step that offers `tools`."
         raise entry.error("a `tool` turn is the result of the call just made.", way_out)
     if follows_tools and roles[:1] != ["tool"]:

@@ -64,7 +64,8 @@ class Step:
             given.take_name(name, names)
             self.answers[name] = Answer(name, given, offered)
         self.scores = [answer for answer in self.answers.values() if answer.scored]
-        self.writes = not self.scores or len(self.scores) < len(self.answers)
+        only_scores = bool(self.scores) and len(self.scores) == len(self.answers)
+        self.writes = not only_scores
         scored = [answer.name for answer in self.scores]
         self.parts = [self.name, *scored] if self.writes else scored
         """A name for each of its calls."""
@@ -115,7 +116,7 @@ class Step:
             raise entry["ask_again"].error("a reminder cannot go with `tools`, a `function` or a `score`.")
 
     def _require_offered(self, variables: dict[str, Template], offered: Sequence[str]) -> None:
-        """A named text can hold the variables of any stage."""
+        """Refuses a variable that this step lacks. A named text can hold those of any stage."""
         if foreign := min(variables.keys() - offered, default=None):
             kind = "step" if "steps" in self.entry.path else "stage"
             cause = f"the {kind} `{self.name}` has no `{foreign}` under `uses`, or among its draws and state."
@@ -137,9 +138,8 @@ def _params(entry: Entry, offered: Sequence[str]) -> Filling:
     params = Filling(entry, offered)
     for template in params.templates:
         if other := min(template.uses - {"world", ROUND, *entry.wording.factors}, default=None):
-            cause = (
-                f"a parameter cannot depend on `{other}`, since every combination is checked before the run."
-            )
+            reason = "every combination is checked before the run"
+            cause = f"a parameter cannot depend on `{other}`, since {reason}."
             raise InputError(cause, template.name, "Use the factors, `world` or `round`.")
     return params
 
@@ -148,22 +148,22 @@ class Tools:
     """A step's native tools. Called with a cell's variables, it gives those that are on offer there."""
 
     def __init__(self, entry: Entry, offered: Sequence[str], are_served: bool) -> None:
-        """Those that `are_served` to a command also say what each call gives."""
+        """Compiles the tools. Those that `are_served` to a command also say what each call gives."""
         self._error, self._are_served = entry.error, are_served
         self._expression = entry.expression(offered) if isinstance(entry.value, str) else None
         self._listed = [] if self._expression else [self._compiled(tool, offered) for tool in entry]
-        computed: list[Template] = [self._expression] if self._expression else []
-        self.naming = computed or [tool["name"] for tool in self._listed]
+        self.naming: list[Template] = [tool["name"] for tool in self._listed]
         """The templates that decide the tools' names."""
         parts = [part for tool in self._listed for part in tool.values()]
-        self.templates = computed or [part for part in parts if isinstance(part, Template)]
+        self.templates = [part for part in parts if isinstance(part, Template)]
+        if self._expression:
+            self.naming = self.templates = [self._expression]
 
     def _compiled(self, tool: Entry, offered: Sequence[str]) -> Json:
         parts: Json = {key: tool[key].template(offered) for key in ("name", "description")}
-        parameters = tool.get("parameters")
-        parts["parameters"] = (
-            tool["parameters"].expression(offered) if isinstance(parameters, str) else parameters
-        )
+        parts["parameters"] = tool.get("parameters")
+        if isinstance(parts["parameters"], str):
+            parts["parameters"] = tool["parameters"].expression(offered)
         for key in ("returns", "error", "fails"):
             if key in tool and not self._are_served:
                 raise tool[key].error("only a `command` gets a tool's result.")
@@ -201,9 +201,8 @@ class Tools:
         if "returns" not in tool:
             raise self._error(f"say what the tool {name} `returns`.")
         if not isinstance(fails, int) or fails < 0:
-            raise self._error(
-                f"`fails` of {name} must give true, false or a number of calls, not {fails!r:.40}."
-            )
+            cause = f"`fails` of {name} must give true, false or a number of calls, not {fails!r:.40}."
+            raise self._error(cause)
         if problem := _schema_problem(json.dumps(parameters)):
             raise self._error(f"the `parameters` of {name} are no JSON schema: {problem}.")
         return checked | {"returns": str(tool["returns"]), "fails": fails, "error": error}
@@ -220,6 +219,6 @@ def _schema_problem(text: str) -> str:
 
 
 def plain(values: Json) -> Json:
-    """Through JSON, so that a number from a table is a plain one."""
+    """A copy made through JSON, so that a number from a table is a plain one."""
     copied: Json = json.loads(json.dumps(values, default=list))
     return copied

@@ -44,12 +44,12 @@ _STATE_AFTER: dict[type, str] = {PausedError: "paused", InterruptedRunError: "in
 
 
 def run_job(root: Path, run: Run, job: Job, settings: Settings) -> None:
-    """A job alone, which fails if any call stays open."""
+    """Runs one job by itself, and fails if any call stays open."""
     asyncio.run(_do_job(root, run, job, settings, Signals()))
 
 
 async def make_calls(root: Path, run: Run, job: Job, settings: Settings, signals: Signals) -> None:
-    """A job among those of a whole run."""
+    """Runs one job of a whole run. Open calls fail it only if no later stage needs this one."""
     try:
         await _do_job(root, run, job, settings, signals)
     except OpenCallsError:
@@ -84,7 +84,7 @@ async def _do_job(root: Path, run: Run, job: Job, settings: Settings, signals: S
 
 
 async def _take_journal(assignment: Assignment, endpoint: str) -> JournalWriter:
-    """Waits for any other worker without blocking, since other jobs in this process have calls in flight."""
+    """Opens a journal once no other worker has it. It never blocks: other jobs have calls in flight."""
     run, job = assignment.run, assignment.job
     path = journal_path(run.folder, job.stage, endpoint, job.shard)
     require_whole(path)
@@ -132,14 +132,14 @@ class _Worker:
         await self._note("done" if is_finished else "interrupted")
 
     async def _make_calls(self) -> bool:
-        """Whether every world was finished. Only a job that cancels may end without that."""
+        """Plays the worlds, and returns whether all are finished. Only a job that cancels may leave any."""
         ticker = asyncio.create_task(self._note_every_second())
         try:
             for seat in self._seats:
                 if seat.journal.tally.open_batches:  # They are paid for, whatever the settings are by now.
                     await self._blaming(seat, seat.opened_batcher)
             unfinished = await self._play_out(self._visits())
-            if any(seat.held_back for seat in self._seats):
+            if any(seat.held_back for seat in self._seats):  # Those calls get their turn after all others.
                 for seat in self._seats:
                     seat.held_back.clear()
                 unfinished = await self._play_out(unfinished)
@@ -166,14 +166,14 @@ class _Worker:
         return [visit for turn in itertools.zip_longest(*orders) for visit in turn if visit]
 
     async def _play_out(self, visits: list[_Visit]) -> list[_Visit]:
-        """Returns the unfinished visits. Live calls take one pass over the worlds, and batches several."""
+        """Makes one pass for live calls, and several for batches. Returns the unfinished visits."""
         visits = await self._play_once(visits)
         while await self._wait_for_batches():
             visits = await self._play_once(visits)
         return visits
 
     async def _play_once(self, visits: list[_Visit]) -> list[_Visit]:
-        """Each lane plays one world at a time, and then takes the next that is waiting."""
+        """Makes one pass, in lanes that each play one world at a time. Returns the unfinished visits."""
         waiting, finished = iter(visits), set()
 
         async def lane() -> None:
@@ -194,7 +194,7 @@ class _Worker:
         if key.stage == job.stage and (seat := self._seat_of.get(key.endpoint)):
             return await self._blaming(seat, seat.call(key, request))
 
-        # The call was another job's to make.
+        # The call was another job's to make. It stays open if this job only cancels, or that one failed.
         if key.endpoint not in run.withdrawn:
             if job.cancels:
                 raise OpenCallError
@@ -204,7 +204,7 @@ class _Worker:
         return unanswered(key, run.withdrawn)
 
     async def _wait_for_batches(self) -> bool:
-        """Whether another pass over the worlds is due."""
+        """Sends the batches and waits for one to end. Returns whether another pass is due."""
         job, waits = self._job, []
         for seat in self._seats:
             # Cancelling one endpoint's batches leaves those of its fellow players alone.
@@ -228,7 +228,7 @@ class _Worker:
         return {key for seat in self._seats for key in seat.failed}
 
     async def _with_ways_on(self, error: LuckproofError) -> LuckproofError:
-        """A budget that is used up is told with what the rest will cost. Any other error stays as it is."""
+        """Adds what the rest will cost to the error of a used-up budget. Any other stays as it is."""
         if not (isinstance(error, BudgetUsedUpError) and self._budget):
             return error
         await self._note("running")  # The forecast of the rest reads these notes.

@@ -43,7 +43,7 @@ class Condition:
     """Why a measure has rows to which it does not apply."""
 
     column: str
-    """False in those rows. Where it is empty, the row applies and its answer is missing."""
+    """The column that is false in those rows. If it is empty, the row applies and its answer is missing."""
     text: str
     """Where it applies, in words."""
     reads_answer: bool
@@ -90,9 +90,10 @@ class Measure:
 
     @cached_property
     def levels(self) -> Mapping[str, tuple[str, ...]]:
-        """Those of each crossed factor, each dealt one and each `choice` draw."""
+        """The levels of each crossed factor, each dealt one and each `choice` draw."""
         columns = zip(self.factors, zip(*self.cells, strict=True), strict=False)
-        return {factor: tuple(dict.fromkeys(column)) for factor, column in columns} | self.uncrossed
+        crossed = {factor: tuple(dict.fromkeys(column)) for factor, column in columns}
+        return crossed | self.uncrossed
 
     @property
     def is_rate(self) -> bool:
@@ -122,8 +123,9 @@ class Measure:
 
     def rows_in(self, table: Iterable[Json], endpoints: Collection[str]) -> Iterator[Json]:
         """The rows of its cells that these endpoints were to be asked."""
-        cells, asked = set(self.cells), (row for row in table if row["status"] != UNAVAILABLE)
-        return (row for row in asked if row[self.endpoint] in endpoints and self.cell_of(row) in cells)
+        cells = set(self.cells)
+        asked = (row for row in table if row["status"] != UNAVAILABLE and row[self.endpoint] in endpoints)
+        return (row for row in asked if self.cell_of(row) in cells)
 
     def applies_to(self, row: Json) -> bool:
         return self.condition is None or row[self.condition.column] in (None, True)
@@ -256,7 +258,7 @@ class Contrast:
 
     @property
     def weights(self) -> Mapping[Cell, float]:
-        """Those of its first part."""
+        """The weights of its first part."""
         return self.parts[0].weights
 
     @property
@@ -314,9 +316,8 @@ class Contrast:
             parts = tuple(part.among(factor, value) for part in self.parts)
         tier = "secondary" if factor in self.holds_in_each else "descriptive"
         name = f"{self.name}:{factor}={value}"
-        return replace(
-            self, name=name, tier=tier, parts=parts, by=(), holds_in_each=(), within={}, besides=()
-        )
+        unsplit = replace(self, by=(), holds_in_each=(), within={}, besides=())
+        return replace(unsplit, name=name, tier=tier, parts=parts)
 
     def holds_name(self, factor: str) -> str:
         return f"{self.name}:holds_in_each:{factor}"
@@ -326,15 +327,14 @@ class Contrast:
         """Each of its cells in each kind of world that it compares, by the name of its row."""
         parts = list(self.parts)
         if across := self.across:
-            parts = [
-                part.among(across.column, kind) for kind in (across.plus, across.minus) for part in parts
-            ]
-        return {
-            self.measure.cell_name(cell, part.worlds): Part({cell: 1}, worlds=part.worlds)
-            for part in parts
-            if part.worlds
-            for cell in part.weights
-        }
+            kinds = (across.plus, across.minus)
+            parts = [part.among(across.column, kind) for kind in kinds for part in parts]
+        by_name = {}
+        for part in parts:
+            if part.worlds:
+                for cell in part.weights:
+                    by_name[self.measure.cell_name(cell, part.worlds)] = Part({cell: 1}, worlds=part.worlds)
+        return by_name
 
     @property
     def null(self) -> str:
@@ -349,7 +349,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Rule:
-    """Passes where the contrasts that it names lie under their margin, below zero or above it."""
+    """A joint demand on several contrasts: that each lies under its margin, below zero or above it."""
 
     name: str
     title: str
@@ -393,7 +393,7 @@ class Model:
 
     @property
     def factors(self) -> list[str]:
-        """Those of its formula."""
+        """The factors that its formula names."""
         return list(dict.fromkeys(factor for term in self.terms for factor, _ in term))
 
 
@@ -403,11 +403,11 @@ class Validation:
 
     measure: str
     per_cell: int
-    """Zero for imported labels, which were chosen elsewhere."""
+    """How many calls of each cell are labelled. Zero for imported labels, which were chosen elsewhere."""
     labellers: tuple[str, ...] = ()
     """Whose sheets count. Without names, the first sheet alone does."""
     first_sheets_count: bool = field(default=True, compare=False, repr=False)
-    """Otherwise everyone's latest sheet does."""
+    """Whether each labeller's first sheet counts. Otherwise their latest does."""
 
 
 @dataclass(frozen=True)

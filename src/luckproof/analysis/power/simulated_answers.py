@@ -177,15 +177,15 @@ class Scenario:
 
     @property
     def size(self) -> int:
-        each = (
-            len(p.measure.cells) * (max(p.measure.samples, len(p.draws)) if p.needs_single_rows else 1)
-            for p in self.populations
-        )
-        return sum(each) * len(self.shares) * self.worlds
+        values = 0
+        for one in self.populations:
+            per_cell = max(one.measure.samples, len(one.draws)) if one.needs_single_rows else 1
+            values += len(one.measure.cells) * per_cell
+        return values * len(self.shares) * self.worlds
 
     @property
     def _kind(self) -> Integers:
-        """Each world's, as a position in `kinds`."""
+        """The kind of each world, as a position in `kinds`."""
         return np.arange(self.worlds) % len(self.kinds)
 
     def world_rows(self) -> list[Json]:
@@ -201,10 +201,11 @@ class Scenario:
         return replace(grid, narrowed=partial(self._expected, population))
 
     def studies(self, count: int, random: np.random.Generator) -> dict[str, Grid]:
-        return {
-            p.measure.name: (self._by_row if p.needs_single_rows else self._by_cell)(p, count, random)
-            for p in self.populations
-        }
+        grids = {}
+        for population in self.populations:
+            draw = self._by_row if population.needs_single_rows else self._by_cell
+            grids[population.measure.name] = draw(population, count, random)
+        return grids
 
     def _by_cell(self, population: Population, count: int, random: np.random.Generator) -> Grid:
         """Draws each cell's mean at once. The axes are study, endpoint, world and cell."""
@@ -248,9 +249,8 @@ class Scenario:
             return np.take_along_axis(lasting(effects), drew, axis=3)
 
         if measure.binary:
-            steps = random.integers(STEPS, size=of_world) * STEPS + as_drawn(
-                random.integers(STEPS, size=of_cell)
-            )
+            world_steps = random.integers(STEPS, size=of_world)
+            steps = world_steps * STEPS + as_drawn(random.integers(STEPS, size=of_cell))
             values = lasting(random.random(shape)) < population.chances.take(place * STEPS**2 + steps)
         else:
             shifts = (random.normal(size=of_world) + as_drawn(random.normal(size=of_cell))) / math.sqrt(2)
@@ -282,13 +282,15 @@ class Scenario:
 
 def _lasting(measure: Measure, persistence: float, random: np.random.Generator) -> Callable[[Any], Any]:
     """Lets each round keep the last one's random value, with that chance. No mean changes."""
-    links, latest = [], dict[object, tuple[int, float]]()
+    links = []  # A cell's index, that of its episode's round before, and the chance of keeping that.
+    latest: dict[object, tuple[int, float]] = {}
     if persistence:
         position = measure.factors.index(ROUND)
         for at, cell in sorted(enumerate(measure.cells), key=lambda pair: float(pair[1][position])):
             episode, number = cell[:position] + cell[position + 1 :], float(cell[position])
             if episode in latest:
-                links.append((at, latest[episode][0], persistence ** (number - latest[episode][1])))
+                before, its_number = latest[episode]
+                links.append((at, before, persistence ** (number - its_number)))
             latest[episode] = at, number
 
     def lasting(values: Floats) -> Floats:

@@ -48,8 +48,8 @@ class _Setbacks:
         self.refusals += 1
         if too_many_calls:
             self.queue_limit = max(1, too_many_calls // 2)
-        may_pass = fault.retryable or too_many_calls
-        if self.refusals > self._retries or not may_pass:
+        is_lasting = not fault.retryable and not too_many_calls
+        if is_lasting or self.refusals > self._retries:
             self.halt = UnfinishedError(
                 f"the provider did not take a batch, and none of it was billed ({fault.message}).",
                 way_out=f"Mend that and run the same command, {_GO_LIVE}",
@@ -127,12 +127,12 @@ class Batcher:
             if not self._draft:
                 api = self._api_type(self._client, wire, self._settings.timeout_s)
                 self._draft = Draft(api, request.schema)
-            draft = self._draft
-            place: Json = {"batch": draft.name, "batch_line": draft.next_id}
+            place: Json = {"batch": self._draft.name, "batch_line": self._draft.next_id}
             self._recorder.intent(key, request, sent=prepared.sent, **limits, **place)
-            draft.add(wire)
+            self._draft.add(wire)
 
     def _may_add(self) -> bool:
+        """Whether this pass takes another call. If not, it notes why: a halt, or a full pass."""
         if self._setbacks.halt or self._pass_is_full:
             return False
         try:
@@ -150,8 +150,8 @@ class Batcher:
         """How many calls may be in batches at once: few, until replies show that the endpoint works."""
         limit = self._setbacks.queue_limit or math.inf
         go_on = self._recorder.endpoint.id in self._settings.go_on
-        works = self._journal.tally.answered and (go_on or self._caller.missing.are_few)
-        return limit if works else min(limit, FIRST_BATCH_CALLS)
+        is_proven = self._journal.tally.answered > 0 and (go_on or self._caller.missing.are_few)
+        return limit if is_proven else min(limit, FIRST_BATCH_CALLS)
 
     def _fits(self, draft: Draft, wire: Wire, request: Request) -> bool:
         return (
@@ -202,7 +202,7 @@ class Batcher:
         return [name for name in self._journal.tally.open_batches if name not in self._set_aside]
 
     async def _poll(self, cancel: bool) -> None:
-        """Returns once a batch has ended."""
+        """Asks the provider again and again, until a batch has ended."""
         pause_s = min(self._settings.poll_s, _CANCEL_POLL_S) if cancel else self._settings.poll_s
         failed_looks = 0
         while True:
@@ -221,9 +221,9 @@ class Batcher:
             await rest(pause_s, self._caller.stopped)
 
     async def _look_at_all(self, cancel: bool) -> bool:
-        """Returns whether a batch has ended. The first that has becomes the collection."""
+        """Asks about the awaited batches, and downloads the first that has ended. Returns if one has."""
         running: list[str] = []
-        ended: list[tuple[str, Remote]] = []
+        first_ended: tuple[str, Remote] | None = None
         for name in self._awaited():
             try:
                 with explaining_lasting_faults(name):
@@ -233,22 +233,22 @@ class Batcher:
                 self._setbacks.note_refusal(Fault("transient", "no batch came of the request"))
                 return True
             if remote and remote.ending:
-                ended.append((name, remote))
-                if not cancel:
+                first_ended = first_ended or (name, remote)
+                if not cancel:  # To cancel, it must see all that are still running.
                     break
             elif remote:
                 running.append(name)
         for name in running:
             if cancel and self._journal.tally.batches[name]["state"] == "waiting":
                 await self._tracker.cancel(name)
-        if ended:
-            name, remote = ended[0]
+        if first_ended:
+            name, remote = first_ended
             with explaining_lasting_faults(name):
                 results = await self._tracker.results(name, remote)
             self._tracker.note_bill(name, remote)
             retries = self._settings.retries
             self._collection = Collection(name, remote, results, self._client, self._recorder, retries)
-        return bool(ended)
+        return first_ended is not None
 
     async def _back_off(self, failures: int) -> None:
         await rest(backoff(self._settings.backoff_s, failures), self._caller.stopped)
@@ -293,7 +293,7 @@ class Batcher:
         self._setbacks.note_ending(collection, calls, is_closed=name not in tally.open_batches)
         fault = collection.lasting_fault
         # Once any call has got through, a refused request may be that prompt's doing.
-        if fault and not (fault.kind == "request" and tally.answered):
+        if fault and (fault.kind != "request" or not tally.answered):
             self._setbacks.halt = UnfinishedError.of([fault.problem])
         if name in self._awaited():
             await self._back_off(self._short_downloads[name])
