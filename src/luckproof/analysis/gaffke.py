@@ -47,7 +47,7 @@ class _Side:
 
 @dataclass(frozen=True)
 class Bound:
-    """Where the theorem does not reach, it is never narrower than the first interval."""
+    """Gaffke's bound. Where the theorem does not reach, it is never narrower than the first interval."""
 
     groups: Groups
     totals: Sequence[ByWorld]

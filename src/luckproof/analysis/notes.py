@@ -156,7 +156,7 @@ def joined(*notes: Note | None) -> Note | None:
 
 
 def remarks_of(row: Json) -> tuple[Remark, ...]:
-    """Those of its note. A row that was read from a CSV has none until `Results.with_reasons` adds them."""
+    """The remarks in a row's note. A row from a CSV has none until `Results.with_reasons` adds them."""
     note = row.get("note")
     return note.remarks if isinstance(note, Note) else ()
 

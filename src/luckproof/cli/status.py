@@ -1,4 +1,4 @@
-"""`luckproof status [NAME]`. Exit 0 once the run is finished, and 1 before."""
+"""`luckproof status [NAME]`: how far a run is. Exit 0 once it is finished, and 1 before."""
 
 import argparse
 import sys

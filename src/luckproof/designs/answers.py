@@ -71,7 +71,7 @@ class Answer:
 
     @property
     def templates(self) -> list[Template | None]:
-        """Those that decide how it is read."""
+        """The templates that decide how the answer is read."""
         found: list[Template | None] = [self.computed_options, *(when for when, _, _ in self.instead)]
         for filling in filter(None, (self.if_missing, self.unit)):
             found += filling.templates

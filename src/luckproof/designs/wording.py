@@ -301,7 +301,7 @@ def is_empty(cell: Any) -> bool:
 
 
 def needed_columns(template: Template) -> set[str]:
-    """Those that it names, and does not test for being empty."""
+    """The columns that an expression names, and does not test for being empty."""
     tested = set(map(world_column, _tested_for_emptiness(template.tree)))
     return {column for column, _ in columns_in(template) if column not in tested}
 

@@ -217,12 +217,12 @@ class AskedUnits:
         return all(self._is_asked_for(unit, is_first=not at) for at, unit in enumerate(units))
 
     def allow_before(self, currency: str) -> bool:
-        """A sign before the number is wrong only where another currency was asked for."""
+        """Whether this sign may stand before the number. It may, unless another currency was asked for."""
         written = {term.unit for term in _terms(currency)}
         return bool(written & self._declared) or written >= self._money
 
     def are_contradicted(self, digits: str, remark: str, reply: str, most: float) -> bool:
-        """A bare number has another unit in the remark after it, or where else the reply states it.
+        """Whether a bare number has another unit in the remark after it, or elsewhere in the reply.
 
         A calculation's result is left out: a model that fails to convert it has given a wrong answer.
         """

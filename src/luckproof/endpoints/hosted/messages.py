@@ -12,7 +12,7 @@ HIDDEN_TOOL = "json_tool_call"
 
 
 def offered_tools(request: Json) -> list[Json]:
-    """Those that are sent, for a request as the journal stores it."""
+    """The tools that are sent, for a request as the journal stores it."""
     return list(request.get("tools") or request.get("past_tools") or [])
 
 

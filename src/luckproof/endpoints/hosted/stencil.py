@@ -35,7 +35,7 @@ ROUTES = ("openai", "hosted_vllm", "anthropic", "gemini", "mistral", "deepseek",
 
 
 class _Markers:
-    """Stand for what differs between conversations of one shape."""
+    """Placeholders for what differs between conversations of one shape."""
 
     def __init__(self) -> None:
         self.count = 0

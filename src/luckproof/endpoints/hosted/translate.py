@@ -60,7 +60,7 @@ class TranslationError(Exception):
 
 
 class _Captured(BaseException):
-    """Not an Exception, so that it passes LiteLLM's handlers and retries."""
+    """Carries a request out of LiteLLM. It is no Exception, so it passes the handlers and retries there."""
 
     def __init__(self, request: "httpx.Request") -> None:
         self.request = request

@@ -62,7 +62,7 @@ def editions_of(run: Run, journals: RunJournals) -> list[Replay]:
 
 
 def editions_that_count(run: Run, journals: RunJournals) -> list[Replay]:
-    """Those from the one that was in force at the first reply. The functions below take such a list."""
+    """The editions from the one in force at the first reply. The functions below take such a list."""
     return editions_of(run, journals)[registration_number(run.manifests) :]
 
 

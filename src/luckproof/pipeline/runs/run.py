@@ -62,7 +62,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        """Its protocol's."""
+        """The name of the run's protocol."""
         return self.manifests[0].fields["protocol"]
 
     @property
@@ -80,7 +80,7 @@ class Run:
 
     @property
     def replaced_judges(self) -> dict[str, list[str]]:
-        """By stage, the judges from which another has taken over since the first reply."""
+        """The judges from which another has taken over since the first reply, by stage."""
         return dict(self.manifests[-1].fields.get("replaced_judges", {}))
 
     @cached_property
@@ -94,7 +94,7 @@ class Run:
 
     @cached_property
     def experiment(self) -> Experiment:
-        """As last amended."""
+        """The experiment as last amended."""
         return frozen_experiment(self.manifests[-1], self.seed)
 
     @cached_property
