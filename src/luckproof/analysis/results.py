@@ -119,7 +119,7 @@ SINCE_VERSION_4 = frozenset({"general_low", "general_high", "general_p", "df", "
 
 
 def stored_columns(path: Path, columns: Sequence[Column]) -> Sequence[Column]:
-    """Those that a stored estimates.csv or robustness.csv has, by the estimator that wrote it."""
+    """The columns of a stored estimates.csv or robustness.csv, by the estimator that wrote it."""
     header = path.read_bytes().partition(b"\n")[0] if path.is_file() else b""
     return _columns(columns, b"general_low" in header)
 

@@ -1,4 +1,4 @@
-"""`luckproof audit`. Exit 0 where the user's lessons pass on every model, and 1 where they do not."""
+"""`luckproof audit`: test a user's lessons. Exit 0 where they pass on every model, and 1 where not."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""`luckproof repeats`. Exit 0 whatever it finds, but 1 unless within each threshold, and 2 on bad input."""
+"""`luckproof repeats`: count repeated calls. Exit 1 unless within each threshold, and 2 on bad input."""
 
 import argparse
 import json

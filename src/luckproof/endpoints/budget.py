@@ -35,7 +35,7 @@ _RETRY_S = 0.1
 
 
 class BudgetUsedUpError(UnfinishedError):
-    """No call fits the cap, and no room can come back."""
+    """The budget is used up: no call fits the cap, and no room can come back."""
 
 
 class _Claim(TypedDict):

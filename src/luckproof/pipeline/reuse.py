@@ -35,7 +35,7 @@ _LOOK_AGAIN_S = 0.02
 
 
 class EarlierReplies:
-    """Those of one endpoint in one stage. A program's reply is never one, since its code may have changed."""
+    """One endpoint's earlier replies in one stage. A program's is never one: its code may have changed."""
 
     def __init__(self, run: Run, endpoint: Endpoint, journal: JournalWriter, settings: Settings) -> None:
         self._run, self._endpoint, self._settings = run, endpoint, settings

@@ -28,7 +28,7 @@ class Excerpt:
     as_text: list[str]
 
     def of(self, text: str, path: str) -> str:
-        """As JSON Lines."""
+        """The excerpt of a table's text, as JSON Lines."""
         unclear: Unclear = {}
         rows = _typed_rows(text, path, self.as_text, unclear)[: self.rows]
         for column in _pruned(rows[0], self.fields):

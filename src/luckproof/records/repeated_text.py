@@ -44,7 +44,7 @@ def length_of(part: Part) -> int:
 
 
 class LongTexts:
-    """Those of one journal. Only offsets, and a few lines, stay in memory."""
+    """The long texts of one journal. Only offsets, and a few lines, stay in memory."""
 
     def __init__(self, parts_at: Callable[[int], Sequence[Part]]) -> None:
         self._parts_at = parts_at

@@ -49,7 +49,7 @@ def doubts(found: Findings) -> list[str]:
 
 
 def weighty_doubts(found: Findings) -> list[Doubt]:
-    """Those that bear on the findings. A control's failed check does not, nor a change before any reply."""
+    """The doubts that bear on the findings: not a control's failed check, nor a change before any reply."""
     facts = found.facts
     late = [amendment_sentence(amendment) for amendment in facts.amendments if amendment.replies_seen]
     amended = Doubt("The study was amended after replies were in.", [*late, *amended_figures(facts)])

@@ -52,7 +52,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def joined(*texts: str | None) -> str:
-    """Those that are not empty, with a space between them."""
+    """Joins the texts that are not empty, with a space between them."""
     return " ".join(filter(None, texts))
 
 

@@ -1,4 +1,4 @@
-"""A protocol may ask that its registration is public before any call. A receipt in the record says where."""
+"""The receipt that says where a registration is public, if its protocol asks for that before any call."""
 
 import hashlib
 import json

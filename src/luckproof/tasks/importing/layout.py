@@ -27,7 +27,7 @@ _BATCH_ROWS = 5000
 
 @dataclass(frozen=True)
 class Rows:
-    """Made anew each time that it is gone through, since a million dicts would fill the memory."""
+    """The imported rows, made anew on each pass, since a million dicts would fill the memory."""
 
     make: Callable[[], Iterator[Json]]
 

@@ -153,7 +153,7 @@ class Roles:
 
     @property
     def columns(self) -> list[str]:
-        """Those that give a row its place."""
+        """The columns that give a row its place."""
         named = [*self.world, *self.factors, *self.of_worlds, self.endpoint, self.cluster]
         return list(dict.fromkeys(column for column in named if column))
 
