@@ -31,7 +31,7 @@ _ENDING = "the loop's end"
 
 
 def compared_among(contrast: Contrast, names: Collection[str]) -> list[str]:
-    """Those of these factors, or columns of the worlds, that set a contrast's sides apart."""
+    """The factors or columns of the worlds, among these, that set a contrast's sides apart."""
     weights: dict[frozenset[tuple[str, str]], float] = defaultdict(float)
     for part in contrast.signed_parts:
         for cell, weight in part.weights.items():

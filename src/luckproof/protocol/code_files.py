@@ -46,7 +46,7 @@ def checked_code_path(folder: str, path: str, named_by: str) -> str:
 
 
 def files_under(files: Mapping[str, str], folder: str, paths: Iterable[str]) -> dict[str, str]:
-    """Those at or under any of these paths in the folder, by their path from the folder."""
+    """The files at or under any of these paths in the folder, by their path from the folder."""
     found: dict[str, str] = {}
     for path in paths:
         whole = (PurePosixPath(folder) / path).as_posix()

@@ -224,7 +224,7 @@ class Facts:
 
     @property
     def answering(self) -> list[EndpointFacts]:
-        """Those whose replies the pooled results rest on."""
+        """The endpoints on whose replies the pooled results rest."""
         return [*self.pool, *(endpoint for endpoint in self.panel if endpoint.only_judges)]
 
     @property

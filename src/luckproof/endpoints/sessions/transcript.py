@@ -19,7 +19,7 @@ class ModelCall(NamedTuple):
 
 
 def model_calls(journal: Journal, reply: Reply) -> Iterator[ModelCall]:
-    """Those of the session that gave this reply, in the order in which they began."""
+    """The model calls of the session that gave this reply, in the order in which they began."""
     for call in (reply.session or {}).get("calls", ()):
         request = journal.entry_at(journal.inner[call].intent_at)["request"]
         body = request["relayed"]["body"] if "relayed" in request else request

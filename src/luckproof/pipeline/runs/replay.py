@@ -87,7 +87,7 @@ class Replay:
         return requests
 
     def open_calls(self) -> list[Key]:
-        """Those with no reply to this request. A call that needs such a reply is not among them."""
+        """The calls with no reply to this request. A call that needs such a reply is not among them."""
         replay = replace(self, superseded=True)
         replay.tables()
         return replay._not_run
