@@ -36,6 +36,7 @@ ADD_ONE = "Add a record or a half-done run that has it, as tests/golden/make_rel
 FORMAT_IN_SOURCE = re.compile(r'(?m)(?:^_?FORMAT = "?|"format": |format: Literal\[|"work/[a-z-]+-)(\d+)')
 STORED_IN = {
     "endpoints/seen.py": "work/seen-*/*",
+    "endpoints/sessions/homes.py": "work/homes-*/*",
     "pipeline/reuse.py": "work/answered-by-*/*/*/*",
     "pipeline/spending.py": "work/agreed.json",
     "records/journal.py": "journal/*/*.jsonl",
@@ -48,6 +49,7 @@ STORED_IN = {
     "records/registration/seal.py": "seals/*.json",
     "records/run_journals.py": "journal/layout.json",
     "records/tables.py": "worlds.parquet",
+    "tasks/auditing/audit_run.py": "work/surroundings-*/*",
     "tasks/importing/import_folder.py": "import.json",
 }
 """Each module that states a format's version, and where that format lies."""

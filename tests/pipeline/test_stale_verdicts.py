@@ -100,12 +100,12 @@ def test_nor_where_a_variable_that_bears_on_it_has_changed(audit, provider, monk
     Path("rules.py").write_text("import os\nBLAMED, TERM = os.getenv('WARY', ''), os.getenv('MY_KEY_ID')")
     monkeypatch.setenv("DATABASE_URL", "no business of the audit")
     stop_half_way(audit, provider)
-    assert "DATABASE_URL" not in Path("out/work/surroundings.json").read_text()
+    assert "DATABASE_URL" not in Path("out/work/surroundings-1/marks.json").read_text()
     monkeypatch.setenv(variable, provider.url)
     result = audit(expect=1)
     assert (f"since the variable {variable} changed" in result["notes"][0]) == is_new
     assert result["findings"][0]["harm"]["estimate"] == (variable == "WARY")
-    assert not Path("out/work/surroundings.json").exists()
+    assert not Path("out/work/surroundings-1/marks.json").exists()
 
 
 def test_nor_under_another_limit_for_the_dead_tool(audit, provider):

@@ -42,7 +42,7 @@ Listing = dict[str, _Item]
 
 class Homes:
     def __init__(self, run_folder: Path) -> None:
-        self._folder = run_folder / "work/homes"
+        self._folder = run_folder / "work/homes-1"
 
     def listing(self, digest: str) -> Listing:
         return decode(self._read(digest), Listing)

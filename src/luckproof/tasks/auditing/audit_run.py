@@ -61,7 +61,7 @@ _ON_TRIAL = "work/on-trial"
 _WHERE_CODE_IS = (
     "It is looked for in the current folder, then on the path of the Python that runs it (--python)."
 )
-_SURROUNDINGS = "work/surroundings.json"
+_SURROUNDINGS = "work/surroundings-1/marks.json"
 _INSTALLED = "the agent's installation"
 _OF_A_MODEL = ("_MODEL", "_BASE_URL", "_API_BASE")
 _OF_A_KEY = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD)(?:_ID|_?\d+)?$")
