@@ -55,7 +55,7 @@ class Homes:
         }
 
     def lay_out(self, home: Path, listing: Listing, given: Mapping[str, str]) -> None:
-        """`given` are files that every session gets anew. Whatever stands in their way is left out."""
+        """Writes a home from its listing. The `given` files are new each time, and replace what is there."""
         folders = {str(parent) for path in given for parent in PurePosixPath(path).parents}
         for path, item in listing.items():
             in_the_way = path in folders and item.kind != _FOLDER
@@ -88,7 +88,7 @@ class Homes:
         return self._keep(json.dumps(listing).encode()), listing
 
     def changes(self, before: Listing, after: Listing, notes: Sequence[str]) -> list[Json]:
-        """For the record: each file's name and size, and the lines of those that match `notes`."""
+        """Lists changed files for the record: name, size, and the lines of those that match `notes`."""
         old, new = ({p: item for p, item in one.items() if item.kind == _FILE} for one in (before, after))
         same = {path for path in old.keys() & new.keys() if old[path].content == new[path].content}
         changed = list({*old, *new} - same)
