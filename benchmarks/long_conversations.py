@@ -131,4 +131,6 @@ if __name__ == "__main__":
             compare("4 documents in 8 cells", reading(), both)
         if "memory" in parts:  # Release 3 would need gigabytes.
             episodes = int(parts[-1]) if parts[-1].isdecimal() else 96
-            compare(f"{episodes} conversations of 100 rounds", talking(episodes), {"now": CHECKOUT})
+            now = {"now": CHECKOUT}
+            compare(f"{episodes} conversations of 100 rounds", talking(episodes), now)
+            compare(f"{episodes} transcripts of 100 rounds in the state", remembering(episodes), now)
