@@ -51,23 +51,24 @@ def fixed(old):
             print(f"256 calls, {label}: {spent:.1f} CPU s, {spent / imports:.2f} times that", flush=True)
 
 
-def calls(old):
-    """All that a further call of a plain design costs, from its request to the report."""
-    each = []
+def calls(old, rounds=3):
+    """All that a further call of a plain design costs, from its request to the report.
+
+    The releases take turns, and each keeps its least, since other work on the machine only adds CPU time.
+    """
+    sources, sizes = {"release 2": old, "now": CHECKOUT}, (32, 2532)
+    spent = {(label, worlds): [] for worlds in sizes for label in sources}
     with Provider() as provider:
-        for label, source in (("release 2", old), ("now", CHECKOUT)):
-            short, long = (
-                cpu(
-                    source,
-                    SNAKEMAKE,
-                    "mine",
-                    "confirmatory",
-                    partial(write_anchoring, provider=provider, worlds=n),
-                )
-                for n in (32, 2532)
-            )
-            each.append((long - short) / 20)
-            print(f"{label}: {each[-1]:.2f} ms a call, {each[-1] / each[0]:.2f} of release 2", flush=True)
+        for _ in range(rounds):
+            for (label, worlds), times in spent.items():
+                prepare = partial(write_anchoring, provider=provider, worlds=worlds)
+                times.append(cpu(sources[label], SNAKEMAKE, "mine", "confirmatory", prepare))
+                print(f"{label}, {worlds} worlds: {times[-1]:.1f} CPU s", flush=True)
+    few, many = sizes
+    further_calls = 8 * (many - few)
+    each = {label: (min(spent[label, many]) - min(spent[label, few])) / further_calls for label in sources}
+    for label, seconds in each.items():
+        print(f"{label}: {1000 * seconds:.2f} ms a call, {seconds / each['release 2']:.2f} of release 2")
 
 
 PARTS = {
