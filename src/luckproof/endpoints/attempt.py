@@ -68,6 +68,10 @@ class Attempt:
     """As the provider reports it."""
     private: Json | None = None
     """What came and is not in `received`, since the study does not use it."""
+    gateway_usd: float | None = None
+    """The cost in a gateway's header. A record keeps no headers, so there it stands like a price."""
+    may_be_billed: bool = False
+    """There is a sign that it cost money, and nobody said how much."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ from luckproof.records.tally import Tally
 LONG_REPLY_TOKENS = 16_384
 """Up to this limit, a live call reserves the most that it can cost. Beyond it, a run would crawl."""
 _TIMES_THE_MEAN = 2
+_REPLIES_TO_KNOW = 8
+"""Under the default budget, every call reserves the most that it can cost until so many have come."""
+_UNPRICED_TOKENS = 65_536
+"""What may be asked at once of a server that has yet to show whether it bills: under $5 at $75 a million."""
 _CALLS_CLAIMED_AHEAD = 8
 _SHARE_CLAIMED_AHEAD = 1 / 32
 """Of the room that is left, so that one job cannot keep the others waiting."""
@@ -47,27 +51,42 @@ class _Claim(TypedDict):
 class _Spending:
     """What a journal's calls have cost, and what those of unknown cost count for."""
 
-    def __init__(self, path: Path, tally: Tally, price_of: Callable[[str], Price | None]) -> None:
-        self._tally = tally
+    def __init__(
+        self,
+        path: Path,
+        tally: Tally,
+        price_of: Callable[[str], Price | None],
+        is_default: bool,
+        live: int = 0,
+    ) -> None:
+        """`live` calls are in flight."""
+        self._is_default = is_default
+        self.replies = max(0, tally.metered - tally.reused) + tally.inner
         # A price that was given later also counts for the replies that had none.
         price = price_of(endpoint_of(path)) if tally.unpriced else None
         self.usd = max(tally.cost_usd, price.of(tally.tokens) if price else 0)
         self.mean_usd = self.usd / max(tally.answered - tally.reused + tally.inner, 1)
         if tally.unsure:
             most_usd, limit = tally.possible_usd / tally.unsure, tally.unsure_tokens[1] / tally.unsure
-            each_usd = self.reserve(most_usd, limit, bool(tally.open_batches))
+            in_batch, uncut = bool(tally.open_batches), tally.unsure - tally.cut
+            under_way = uncut if in_batch else min(live, uncut)
             # A call that was cut had thought longer than the others, and may have gone on to its limit.
-            self.usd = self.usd + tally.cut * most_usd + (tally.unsure - tally.cut) * each_usd
+            self.usd += tally.cut * most_usd + under_way * self.reserve(most_usd, limit, in_batch)
+            self.usd += (uncut - under_way) * self._likely(most_usd, limit, in_batch)
 
     def reserve(self, most_usd: float, limit: float, in_batch: bool) -> float:
+        """What a call under way counts for."""
+        cautious_usd = most_usd / max(1, 1 + self.replies - _REPLIES_TO_KNOW) if self._is_default else 0
+        return max(cautious_usd, self._likely(most_usd, limit, in_batch))
+
+    def _likely(self, most_usd: float, limit: float, in_batch: bool) -> float:
         """What a call of unknown cost counts for. It starts as a long reply, and falls as replies come."""
         if self.mean_usd > most_usd:  # The reported costs show the price to be too low, or there is none.
             return _TIMES_THE_MEAN * self.mean_usd
         if limit <= LONG_REPLY_TOKENS and not in_batch:
             return most_usd
         long_reply_usd = most_usd * LONG_REPLY_TOKENS / max(limit, LONG_REPLY_TOKENS)
-        replies = max(0, self._tally.metered - self._tally.reused) + self._tally.inner
-        likely_usd = max(_TIMES_THE_MEAN * self.mean_usd, long_reply_usd / (1 + replies))
+        likely_usd = max(_TIMES_THE_MEAN * self.mean_usd, long_reply_usd / (1 + self.replies))
         return min(likely_usd, most_usd)
 
 
@@ -75,8 +94,15 @@ class Budget:
     """One job's part in the cap. A job has a journal for each endpoint that it calls."""
 
     def __init__(
-        self, folder: Path, journals: Sequence[Journal], cap: float, price_of: Callable[[str], Price | None]
+        self,
+        folder: Path,
+        journals: Sequence[Journal],
+        cap: float,
+        price_of: Callable[[str], Price | None],
+        is_default: bool,
     ) -> None:
+        """`is_default` where the user has named no budget."""
+        self._is_default = is_default
         self._folder, self._journals, self._cap, self._price_of = folder, journals, cap, price_of
         self._claims: dict[str, _Claim] = {}
         self._granted: dict[str, float] = {}
@@ -103,6 +129,9 @@ class Budget:
         most_usd, (_, limit) = limits["most_usd"] or 0, limits["most_tokens"] or (0, 0)
         async with self._queue:
             while not stopped.is_set():
+                if limits["most_usd"] is None and self._has_enough_unpriced(journal, limit):
+                    await rest(_RETRY_S, stopped)
+                    continue
                 spending = self._spending(journal)
                 spent, need = spending.usd, spending.reserve(most_usd, limit, in_batch)
                 if not need or spent + need <= self._granted.get(journal.name, 0):
@@ -112,7 +141,7 @@ class Budget:
                     room = self._cap - taken
                     # Alone, a call with no tight limit goes on its likely cost, or small budgets buy nothing.
                     goes_alone = not is_busy and limit > LONG_REPLY_TOKENS and spending.mean_usd < room
-                    if need <= room or goes_alone:
+                    if need <= room or (goes_alone and not (self._is_default and taken > self._cap / 2)):
                         ahead = min(need * _CALLS_CLAIMED_AHEAD, (room - need) * _SHARE_CLAIMED_AHEAD)
                         usd = spent + need + max(ahead, 0)
                         self._claims[journal.name] = _Claim(claim=usd, busy=True)
@@ -145,6 +174,13 @@ class Budget:
             self._claims, self._granted = claims, {}
             with suppress(OSError), self._ledger():  # A full disk is the journal's to report.
                 pass
+
+    def _has_enough_unpriced(self, journal: Journal, limit: int) -> bool:
+        """Calls with no price start few. If the server bills, they become more with each reply."""
+        tally, flying = journal.tally, self._in_flight[journal.name]
+        replies = max(0, tally.answered - tally.reused) + tally.inner
+        may_bill = not replies or tally.cost_usd > 0
+        return may_bill and flying > 0 and (flying + 1) * limit > _UNPRICED_TOKENS * (1 + replies)
 
     def _exact_claims(self) -> dict[str, _Claim]:
         claims = {}
@@ -186,8 +222,9 @@ class Budget:
         version = version_of(path)
         if path not in self._settled or self._settled[path][0] != version:
             tally = Journal(path).tally if is_locked(path) else read_progress(path).tally
-            self._settled[path] = (version, _Spending(path, tally, self._price_of).usd)
+            self._settled[path] = (version, _Spending(path, tally, self._price_of, self._is_default).usd)
         return self._settled[path][1]
 
     def _spending(self, journal: Journal) -> _Spending:
-        return _Spending(journal.path, journal.tally, self._price_of)
+        live = self._in_flight[journal.name]
+        return _Spending(journal.path, journal.tally, self._price_of, self._is_default, live)

@@ -87,8 +87,8 @@ class Recorder:
             return {"cost_usd": None, "billed": "batch"}
         if attempt.cost_usd is not None:
             return {"cost_usd": attempt.cost_usd, "billed": "call"}
-        if not (self.price and attempt.usage):
-            return {"cost_usd": None}
+        if attempt.gateway_usd or not (self.price and attempt.usage):
+            return {"cost_usd": attempt.gateway_usd}
         params = self.endpoint.params_in(self.journal.path.parent.name, request)
         whole = {**(attempt.received or {}), **(attempt.private or {})}
         return {"cost_usd": self.price.of_response(attempt.usage, whole, params)}
@@ -145,6 +145,8 @@ class Caller:
     missing: MissingReplies
     require_wanted: Callable[[], None]
     """Raises if the run has been told to stop."""
+    require_agreed: Callable[[Request], None]
+    """Raises unless the user has agreed to calls like this one, whose cost the budget cannot count."""
 
     def __post_init__(self) -> None:
         self.failure: LuckproofError | None = None
@@ -179,6 +181,14 @@ class Caller:
         """Calls that are waiting for their turn would not notice by themselves."""
         try:
             self.require_wanted()
+        except LuckproofError as failure:
+            self.stop(failure)
+
+    def stop_unless_agreed(self, request: Request) -> None:
+        """The reply that showed the cost is paid for, so it is still used."""
+        try:
+            if not self.failure:
+                self.require_agreed(request)
         except LuckproofError as failure:
             self.stop(failure)
 
@@ -303,6 +313,8 @@ class Caller:
                 tries.failures = 1 if is_busy else tries.failures + 1
                 last_try = bool(tries.last_problem(result))
             self.recorder.result(key.call, request, attempt, limits, seconds, last_try=last_try, cut=was_cut)
+        if attempt.may_be_billed and not self.recorder.price:
+            self.stop_unless_agreed(request)
         if attempt.usage:
             self.pace.charge(sum(attempt.usage) - expected)
         if isinstance(result, Fault):

@@ -35,7 +35,7 @@ from luckproof.pipeline.jobs import Job
 from luckproof.pipeline.playing import Player
 from luckproof.pipeline.reuse import EarlierReplies
 from luckproof.pipeline.runs.run import Run
-from luckproof.pipeline.spending import require_prices
+from luckproof.pipeline.spending import require_agreed, require_prices
 from luckproof.pipeline.stop_request import Signals, StopRequest
 from luckproof.protocol.calls import Key, Reply, Request
 from luckproof.protocol.protocols import Endpoint
@@ -199,8 +199,9 @@ class Seat:
         require_prices(run.folder, run.experiment, settings, [endpoint])
         recorder = Recorder(endpoint, self.journal, run.manifests[-1].hash, price_of(endpoint, settings))
         client, require_wanted = await self._client(), StopRequest(run.folder).require_none
+        missing, agreed = self._missing_replies(), partial(require_agreed, run, settings, endpoint)
         self._caller = Caller(
-            recorder, client, settings, self._pace(), self._budget, self._missing_replies(), require_wanted
+            recorder, client, settings, self._pace(), self._budget, missing, require_wanted, agreed
         )
         if endpoint.kind == "hosted":
             self._assignment.signals.pass_to(self._caller.stop)

@@ -20,7 +20,7 @@ from luckproof.pipeline.forecast import dollars, open_cost
 from luckproof.pipeline.runs.run import Run
 from luckproof.pipeline.runs.status import noted_tally
 from luckproof.protocol.addresses import is_free
-from luckproof.protocol.calls import Json
+from luckproof.protocol.calls import Json, Request
 from luckproof.protocol.files import write_atomically
 from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import CONFIG_FILE, UNLIMITED, Settings
@@ -32,6 +32,8 @@ DEFAULT_BUDGET_USD = 5
 _HEADROOM = 1.2
 """A budget that we propose also has room for what the last calls reserve."""
 _AGREEMENT_FILE = "work/agreed.json"
+_GATEWAYS = "work/gateways"
+"""An empty file for each endpoint whose replies have shown a paid model behind it."""
 _BUDGET_WORDS = re.compile(r"(\bbudget_usd=|--budget[= ])[^\s']+")
 
 
@@ -89,8 +91,10 @@ def open_budget(run: Run, journals: Sequence[Journal], settings: Settings) -> Bu
         return price_of(endpoints[name], settings) if name in endpoints else None
 
     keep_budget(run.folder, settings)
-    cap = cap_of(run.folder, settings)
-    return None if run.mode == REHEARSAL or cap == math.inf else Budget(run.folder, journals, cap, price)
+    agreement = _agreement(run.folder, settings)
+    if run.mode == REHEARSAL or agreement.cap == math.inf:
+        return None
+    return Budget(run.folder, journals, agreement.cap, price, is_default=agreement.budget_usd is None)
 
 
 def require_prices(
@@ -100,20 +104,44 @@ def require_prices(
         return
     unpriced = [endpoint for endpoint in experiment.hosted if price_of(endpoint, settings) is None]
     # Whoever types a budget for their own servers alone expects a bill, as from a gateway on this machine.
-    are_own_free = settings.budget_usd is None or unpriced != experiment.hosted
+    expects_a_bill = settings.budget_usd is not None and unpriced == experiment.hosted
+    are_own_free = not expects_a_bill or noted_tally(folder).cost_usd > 0  # They report what they bill.
+    gateways = [endpoint for endpoint in calling if (folder / _GATEWAYS / endpoint.id).exists()]
     problems = [
         Problem(
-            f"missing. The price of {endpoint.model} is unknown, so no budget can hold.",
+            f"missing. The price of {endpoint.model} is unknown, so no budget can hold."
+            + (" Its replies show a gateway to a paid model." if endpoint in gateways else ""),
             Place(CONFIG_FILE, None, ("prices", endpoint.id)),
             WayOut.ADD_PRICE,
             endpoint.id,
         )
         for endpoint in calling
-        if endpoint in unpriced and not (are_own_free and is_free(endpoint))
+        if endpoint in unpriced and (endpoint in gateways or not (are_own_free and is_free(endpoint)))
     ]
     if problems:
         command = _command(folder, experiment, settings, UNLIMITED)
         raise InputError.of([*problems, Problem(f"Or spend without a limit: {command}")])
+
+
+def require_agreed(run: Run, settings: Settings, endpoint: Endpoint, request: Request) -> None:
+    """Follows a call that may have cost what no budget counts: at a gateway, or in the user's code."""
+    folder, experiment = run.folder, run.experiment
+    if not request.function:
+        if not (mark := folder / _GATEWAYS / endpoint.id).exists():
+            write_atomically(mark, "")
+        require_prices(folder, experiment, settings, [endpoint])
+    elif _agreement(folder, settings).budget_usd is None:
+        design, panel = experiment.design, experiment.protocol.endpoints
+        calls = sum(s.calls(e, design.worlds_of(e)) for s in design.stages if s.has_function for e in panel)
+        # For one's own servers alone, a number would call for a price.
+        has_price = not experiment.hosted or any(price_of(one, settings) for one in experiment.hosted)
+        command = _command(folder, experiment, settings, str(DEFAULT_BUDGET_USD) if has_price else UNLIMITED)
+        raise InputError(
+            f"{request.function} can reach a provider and reports no cost, so no budget limits what it "
+            f"spends. Your code will be called up to {calls:,} times in all.",
+            way_out="Have it return `cost_usd` beside `text` (0 if it is free). Or agree to those calls, "
+            f"whatever they cost, by naming a budget for the rest:\n  {command}",
+        )
 
 
 def require_within_default(root: Path, folder: Path, experiment: Experiment, settings: Settings) -> None:

@@ -57,7 +57,11 @@ _ONLY_SOLD = re.compile(
 
 def is_free(endpoint: Endpoint) -> bool:
     """Whether the user's own server runs the model itself, and is no gateway to one that is only sold."""
-    return is_own_server(endpoint) and not _ONLY_SOLD.search(endpoint.model)
+    return is_own_server(endpoint) and not is_only_sold(endpoint.model)
+
+
+def is_only_sold(model: str) -> bool:
+    return bool(_ONLY_SOLD.search(model))
 
 
 def is_own_server(endpoint: Endpoint) -> bool:
@@ -65,9 +69,13 @@ def is_own_server(endpoint: Endpoint) -> bool:
     base = endpoint.api_base or os.environ.get(endpoint.api_base_env or "", "").strip()
     if not base and (route := _route(endpoint.model)) in _SELF_HOSTED_ROUTES:
         base = os.environ.get(f"{route.removesuffix('_chat').upper()}_API_BASE", "http://localhost")
+    return is_own_address(base)
+
+
+def is_own_address(url: str) -> bool:
     host = ""
     try:
-        host = urlsplit(base).hostname or ""
+        host = urlsplit(url).hostname or ""
         return not ipaddress.ip_address(host).is_global
     except ValueError:
         return bool(_PRIVATE_NAME.fullmatch(host))

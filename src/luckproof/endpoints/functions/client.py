@@ -79,7 +79,11 @@ class Functions:
         text, tokens, cost = answer.pop("entry"), answer.pop("tokens", None), answer.pop("cost_usd", None)
         # Unless the function says what it spent, that is unknown, which is not the same as nothing.
         usage = (tokens[0], tokens[1]) if tokens else None
-        return Attempt(Reply(text, reported=answer or None), usage, cost_usd=cost)
+        is_counted = cost is not None or (usage is not None and endpoint.kind == "hosted")
+        may_be_billed = answer.pop("may_spend") and not is_counted
+        return Attempt(
+            Reply(text, reported=answer or None), usage, cost_usd=cost, may_be_billed=may_be_billed
+        )
 
 
 async def files_loaded(function: str, settings: Settings) -> list[Reading]:

@@ -11,14 +11,17 @@ import asyncio
 import hashlib
 import importlib
 import inspect
+import ipaddress
 import json
 import os
 import queue
+import re
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, TextIO
@@ -32,6 +35,10 @@ Reading = tuple[str, str, str]
 OWN_OUTPUT = "own output"
 _LARGEST_HASHED = 2**26
 _CLOCK_TICK_S = 0.01
+_PROVIDERS_KEY = re.compile(
+    r"(?!HOSTED_VLLM|VLLM|LLAMA|LM_STUDIO|OLLAMA)\w+_API_KEY"
+    r"|ANTHROPIC_AUTH_TOKEN|AWS_BEARER_TOKEN_BEDROCK|AWS_ACCESS_KEY_ID|GOOGLE_APPLICATION_CREDENTIALS"
+)
 
 
 def fingerprint(path: str) -> str:
@@ -98,6 +105,29 @@ class _Readings:
                 self._hashing.now = False
 
 
+class _Reach:
+    """Whether this process may have called a provider. A connection can stay open, so a sign lasts."""
+
+    def __init__(self) -> None:
+        self._went_public = self._went_out = False
+        sys.addaudithook(self._hook)
+
+    @property
+    def may_spend(self) -> bool:
+        keys = (value for name, value in os.environ.items() if _PROVIDERS_KEY.fullmatch(name))
+        return self._went_public or (self._went_out and any(keys))
+
+    def _hook(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "socket.connect" and isinstance(arguments[1], tuple):
+            self._went_out = True
+            with suppress(ValueError):
+                self._went_public |= ipaddress.ip_address(arguments[1][0]).is_global
+        elif event in ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork") or (
+            event == "import" and "-packages" in str(arguments[1])
+        ):
+            self._went_out = True  # Another program, or a compiled library, connects unseen.
+
+
 def serve(name: str) -> None:
     # The function may print or read input, so the pipes move out of its way.
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
@@ -109,7 +139,7 @@ def serve(name: str) -> None:
     def send(answer: Json) -> None:
         print(json.dumps(answer), file=answers, flush=True)
 
-    readings, module = _Readings(), name.partition(":")[0]
+    readings, reach, module = _Readings(), _Reach(), name.partition(":")[0]
     try:
         function = _load(name, **json.loads(lines.get()))
     except (Exception, SystemExit) as error:
@@ -126,7 +156,7 @@ def serve(name: str) -> None:
             answer = _answer(_as_text(entry) if takes_json else entry)
         except (Exception, SystemExit) as error:
             answer = {"error": f"raised {_described(error)}"}
-        send(answer | {"read": readings.take(module)})
+        send(answer | {"read": readings.take(module), "may_spend": reach.may_spend})
     loop.close()
 
 
@@ -151,7 +181,9 @@ def _run_frozen(root: Path, modules: dict[str, str]) -> None:
             return compile(modules[inside], loader.path, "exec", dont_inherit=True)
         if str(path).startswith(str(Path(sys.base_prefix).resolve() / "lib")):
             return usual(loader, name)
-        raise ImportError(f"{inside} is not frozen. List it under `code` in the protocol")
+        raise ImportError(
+            f"{inside} is not frozen. List it under `code`, and run `luckproof amend` if registered"
+        )
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 

@@ -1,8 +1,11 @@
 """A hosted model: LiteLLM writes the request, and we send it exactly once and keep the bytes."""
 
+import math
 import re
 import time
 from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import cache, partial
@@ -25,7 +28,7 @@ from luckproof.endpoints.hosted.translate import SECRET_HEADER, TranslationError
 from luckproof.endpoints.hosted.vllm import call_arguments, sampling_arguments
 from luckproof.endpoints.prices import most_output_tokens
 from luckproof.errors import UnfinishedError
-from luckproof.protocol.addresses import public_url
+from luckproof.protocol.addresses import is_only_sold, is_own_address, public_url
 from luckproof.protocol.calls import Json, Key, Reply, Request, user
 from luckproof.protocol.network import NetworkSettingError, cause_of, open_session, read_at_most, route_to
 from luckproof.protocol.protocols import Endpoint
@@ -171,7 +174,7 @@ class HostedClient:
             return Attempt(Fault("timeout", "no complete answer came within the timeout"), None)
         except (aiohttp.ClientError, OSError) as error:
             return Attempt(Fault("transient", f"no complete answer came ({type(error).__name__})"), None)
-        attempt = await self.read(asked, response.status, body)
+        attempt = _with_signs_of_billing(await self.read(asked, response.status, body), response.headers)
         if isinstance(attempt.result, Fault) and (wait := _retry_after(response, body)) is not None:
             return replace(attempt, result=replace(attempt.result, retry_after=wait))
         return attempt
@@ -180,6 +183,19 @@ class HostedClient:
 def no_connection(error: Exception, url: str, lead: str) -> Fault:
     cause = cause_of(error, url)
     return Fault("network" if cause.lasting else "transient", f"{lead}: {cause.text}")
+
+
+def _with_signs_of_billing(attempt: Attempt, headers: Mapping[str, str]) -> Attempt:
+    """LiteLLM's proxy answers under the alias. Its headers give the cost, and the model behind that."""
+    if isinstance(attempt.result, Fault) or attempt.cost_usd is not None:
+        return attempt
+    with suppress(ValueError):  # Zero may only mean that it knows no price.
+        if 0 < (usd := float(headers.get("x-litellm-response-cost", ""))) < math.inf:
+            return replace(attempt, gateway_usd=usd)
+    models = attempt.served_model or "", headers.get("x-litellm-model-name", "")
+    behind = headers.get("x-litellm-model-api-base")
+    is_sold = any(map(is_only_sold, models)) or bool(behind and not is_own_address(behind))
+    return replace(attempt, may_be_billed=is_sold)
 
 
 def _retry_after(response: aiohttp.ClientResponse, body: bytes) -> float | None:

@@ -69,6 +69,9 @@ class Sessions:
             if result.kind == "interrupted" and not gateway.failure:
                 caller.require_not_stopped()
             raise gateway.failure or UnfinishedError.of([result.problem])
+        # Code that calls its model through the gateway is counted there.
+        if attempt.may_be_billed and not recorder.journal.tally.inner:
+            caller.stop_unless_agreed(request)
         caller.pace.charge(sum(attempt.usage or ()))
         caller.missing.add(recorder.journal.tally.recent[-1])
         return result.counted(attempt.usage)

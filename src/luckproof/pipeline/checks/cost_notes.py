@@ -36,8 +36,8 @@ def missing_prices(forecasts: list[Forecast]) -> Iterator[str]:
         where = f"under `prices` in {CONFIG_FILE}.\n"
         if all(is_free(f.endpoint) for f in unpriced):
             yield (
-                f"{lack} They go to your own server, so the budget counts them as free. If it is a gateway "
-                f"to a paid model, give its price {where}"
+                f"{lack} They go to your own server, so the budget counts them as free unless a reply "
+                f"shows a bill. If it is a gateway to a paid model, give its price {where}"
             )
         else:
             yield f"The total cost is unknown: {lack} Give it {where}"
