@@ -48,7 +48,9 @@ class WayOut(Enum):
     CORRECT_PARAMS = (
         "Correct the endpoint's params, and if the protocol is frozen record that with `luckproof amend`."
     )
-    REHEARSE = "`snakemake --cores 8 rehearsal` runs the same study on simulated agents, with no model."
+    REHEARSE = (
+        "`luckproof run NAME --target rehearsal` runs the same study on simulated agents, with no model."
+    )
     HIDE_KEY = "Remove it, put it in an environment variable, and name that variable under `api_key_env`."
     EXPORT_KEY = "Export {about}, or name another variable under `api_key_env`."
     ADD_ADDRESS = "Give your server's under `api_base` or `api_base_env`."

@@ -42,7 +42,7 @@ def loaded(materials):
 def built(study, count, text=None, name="worlds/mine.yaml", **keys):
     if text is not None:
         (study.root / name).write_text(text)
-        keys["ingredients"] = name
+        keys |= {"ingredients": name, "trust_ingredients": True}
     study.write_protocol(worlds=count, study="echo", environment="code", **keys)
     materials = Materials(study.root)
     return loaded(materials), materials.used

@@ -72,6 +72,11 @@ def test_each_doubt_that_bears_on_a_finding_is_named_and_no_other(paper):
         assert words in said
 
 
+def test_a_failed_check_is_named_even_in_brief():
+    found = play({"model": {"error": 1}}, as_real=["model"]).found
+    assert "model failed the competence check" in weighty_doubts(found)[0].brief
+
+
 def test_a_pending_timestamp_is_not_called_one(paper):
     assert first_screen(paper[0]).standing == "Registered and timestamped."
     assert "pending" in first_screen(changed(paper[0], is_pending=True)).standing

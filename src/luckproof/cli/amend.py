@@ -97,5 +97,5 @@ def _amend_registered(arguments: argparse.Namespace) -> None:
         f"Withdrawn: {', '.join(fields['withdrawn']) or 'none'}. "
         f"Calls given up: {len(amended.given_up) or 'none'}.\n"
         f"It is {describe(evidence_of(manifest.path, chain), chain)}.\n"
-        f"Go on with: snakemake --cores 8 confirmatory --config protocol={settings.protocol}"
+        f"Go on with: luckproof run {settings.protocol}"
     )

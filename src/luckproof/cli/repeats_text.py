@@ -135,7 +135,7 @@ def _items(result: Json) -> Iterator[str]:
     if items["written"]:
         written = counted(items["written"], "item")
         yield f"Wrote {written} to {items['path']} ({items['shortened']:,} shortened)."
-        yield "They quote your transcripts, and go into a study's record. Read them before you publish."
+        yield "They quote your transcripts, so a study that uses them is published only once you agree."
     else:
         yield "No failed call makes an item, so no file was written."
     if items["unusable"]:

@@ -37,8 +37,7 @@ def chosen_run(arguments: argparse.Namespace) -> Run | None:
     if not (folder := latest_folder(name, arguments.which)):
         target = arguments.which if arguments.which in (PILOT, REHEARSAL) else CONFIRMATORY
         print(
-            f"No such run has started here. "
-            f"Start one with: snakemake --cores 8 {target} --config protocol={name or 'NAME'}"
+            f"No such run has started here. Start one with: luckproof run {name or 'NAME'} --target {target}"
         )
         return None
     return open_run(folder)

@@ -130,7 +130,7 @@ def refuse_if_changed(root: Path, run: Run) -> None:
             way_out="The ways on:\n"
             f"  undo the change       the frozen copy is in {copy}/{parts}\n"
             f"  register a new study  luckproof new NAME --from {name}\n"
-            f"  try the change out    snakemake --cores 8 pilot --config protocol={name}\n"
+            f"  try the change out    luckproof run {name} --target pilot\n"
             f"  amend this study      luckproof amend --protocol {name} --reason TEXT",
         )
 

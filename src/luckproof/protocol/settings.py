@@ -114,7 +114,7 @@ SCHEMA = mapping(
         ),
         "pdf": described(FLAG, "Also draws the report's figures as PDF. `publish` always does."),
         "publish_private": described(
-            FLAG, "Lets `publish` go on where a record of releases 1 to 3 holds text that may be private."
+            FLAG, "Lets `publish` go on where a record holds text that may be private, such as transcripts."
         ),
         "function_processes": described(
             {**whole(1, 64), "type": ["integer", "null"], "default": None},

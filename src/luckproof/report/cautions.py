@@ -181,9 +181,12 @@ def _of_checks(found: Findings) -> Doubt:
         who = failed[0].name
     else:
         who = f"Every {member}" if failed == pool else f"{len(failed)} of {len(pool)} {member}s"
-    did = "failed a check, so this says little about the question" if failed == pool else "failed a check"
-    if only_lack_worlds(found.failures([endpoint.id for endpoint in pool])):
-        did = "had too few worlds to pass a check"
+    failures = found.failures([endpoint.id for endpoint in pool])
+    names = list(dict.fromkeys(row["contrast"] for row in failures))
+    check = f"the {names[0]} check" if len(names) == 1 else f"a check ({', '.join(names)})"
+    did = f"failed {check}" + (", so this says little about the question" if failed == pool else "")
+    if only_lack_worlds(failures):
+        did = f"had too few worlds to pass {check}"
     return Doubt(f"{who} {did}.", list(_failed_checks(found, pool)) if failed else [])
 
 

@@ -143,6 +143,12 @@ def load(protocol: Protocol, materials: Materials, draws: Draws) -> Environment:
                 protocol.document.where("replicates", "trusted"),
                 "Read it, and if you trust it, set this key to true.",
             )
+        if is_mbpp(source) and not protocol.keys.get("trust_ingredients"):
+            raise InputError(
+                f"building items would run the code in {source}, and not in a sandbox. Nothing was run.",
+                protocol.document.where("ingredients"),
+                "If you trust where that file came from, add `trust_ingredients: true`.",
+            )
         given = read_problems(problems, source)
         items = build_items(given, count, prompts, Draws(seed), skip_broken=is_mbpp(source))
         if (usable := len({item.task for item in items})) < count:

@@ -270,6 +270,7 @@ _KEYS = {
         {**TEXT, "material": True},
         "The office, the problems or the games, by default those in `worlds/echo/`.",
     ),
+    "trust_ingredients": described(FLAG, "Lets the code in an MBPP file run, to build the items."),
     "plan": described(
         material("analysis/echo.yaml"), "The analysis plan. Code and games must name their own."
     ),

@@ -27,7 +27,7 @@ class Standing:
 
 class ClosedError(UnfinishedError):
     def __init__(self, manifests: Sequence[Manifest], cause: str) -> None:
-        command = f"snakemake --cores 8 confirmatory --config protocol={manifests[0].fields['protocol']}"
+        command = f"luckproof run {manifests[0].fields['protocol']}"
         super().__init__(f"No call may be made: {cause}. `{command}` sees to that.")
         self.cause = cause
 

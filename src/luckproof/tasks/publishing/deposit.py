@@ -3,6 +3,7 @@
 import hashlib
 import html
 import json
+import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,7 +24,7 @@ from luckproof.records.registration import deposits
 from luckproof.records.registration.fetching import UnavailableError, request
 from luckproof.records.registration.manifest import MANIFEST, Manifest, registration_number
 from luckproof.records.stored import decode
-from luckproof.tasks.publishing.privacy import check_privacy
+from luckproof.tasks.publishing.privacy import check_privacy, what_goes_out
 from luckproof.tasks.publishing.publish import LICENCE, archived, authors_of, registration_files
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -136,22 +137,33 @@ def _deposition(fields: Any) -> Deposition:
 
 
 def deposit(
-    path: Path, zenodo: Zenodo, publish: bool, publish_private: bool = False
+    path: Path, zenodo: Zenodo, publish: bool, publish_private: bool = False, publish_pending: bool = False
 ) -> tuple[Deposition, str | None]:
     """The deposition, and how it leaves the gate, where a protocol asks for a public registration."""
     with open_record(path) as record, tempfile.TemporaryDirectory(prefix="luckproof-") as scratch:
         bundled = record.bagged_files is not None
         if not (bundled or record.registration_only):
-            way_out = "Give its registration/ folder, or the bundle.zip that `snakemake publish` builds."
+            way_out = "Give its registration/ folder, or the bundle.zip that the target `publish` builds."
             raise InputError(f"{path} is a run's folder.", way_out=way_out)
         run = open_run(record.folder)
         if run.mode != CONFIRMATORY:
             raise InputError(f"{path} belongs to a {run.mode} run, which is no registration.")
         kind, path = "bundle" if bundled else "registration", record_folder(path)
-        if bundled:
-            check_record(record)
+        strength = check_record(record).strength if bundled else None
         contents = files_under(record.folder) if bundled else registration_files(run)
-        check_privacy(run, contents, Path(), None if publish_private else "--publish-private")
+        agreement = None if publish_private else "--publish-private"
+        private = check_privacy(run, contents, Path(), agreement, for_good=publish)
+        if strength and strength.seal and "pending" in (strength.timestamp.level, strength.seal.level):
+            pending = "A timestamp in this bundle is still pending, and would stay so in a published deposit."
+            way_out = f"In half a day, pack it again: `luckproof run {run.name} --target publish`."
+            if publish and not publish_pending:
+                raise UnfinishedError(
+                    f"{pending} Nothing went out.",
+                    way_out=f"{way_out} To publish it as it is, add --publish-pending.",
+                )
+            if not publish:
+                print(pending, way_out, file=sys.stderr)
+        print(what_goes_out(run, private), file=sys.stderr)
         archive = path
         if not (bundled and path.is_file()):
             archive = Path(scratch) / "archive.zip"

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from luckproof.designs.echo.items import read_items
 from luckproof.designs.excerpts import excerpt_in_use
 from luckproof.endpoints.hosted.public import known_fields, public_name
 from luckproof.endpoints.hosted.server_text import one_line, parsed, received_bytes
@@ -19,6 +20,7 @@ from luckproof.pipeline.runs.other_runs import listed_runs
 from luckproof.pipeline.runs.run import Run
 from luckproof.protocol.addresses import PRIVATE_ADDRESS, is_private, names_a_folder, public_url
 from luckproof.protocol.calls import Json
+from luckproof.protocol.materials import checked_path
 from luckproof.protocol.secrets import KEY_SHAPES, environment_secrets
 from luckproof.records.journal import Journal
 from luckproof.records.label_files import read_sheets
@@ -26,6 +28,7 @@ from luckproof.records.registration.manifest import Manifest
 from luckproof.records.run_journals import RunJournals, endpoint_of, journal_paths
 from luckproof.report.numbers import counted
 from luckproof.report.other_runs import protocol_of
+from luckproof.tasks.repeats.probes import quotes_a_transcript
 
 _Findings = Iterator[tuple[str, str]]
 """Each is a kind of private thing, and one example of it."""
@@ -34,18 +37,25 @@ _MOST_SHOWN = 5
 _PAPER = ("methods.md", "methods.tex", "tables.md", "tables.tex", "references.bib")
 
 
-def check_privacy(run: Run, files: Mapping[str, Path], root: Path, agreement: str | None) -> list[str]:
-    """Returns a line for each private thing. `agreement` says how to agree to those, unless the user has."""
+def check_privacy(
+    run: Run, files: Mapping[str, Path], root: Path, agreement: str | None, for_good: bool = False
+) -> list[str]:
+    """Returns a line for each private thing. `agreement` says how to agree to those, unless the user has.
+
+    A record cannot do without the user's code and homes, so those count only where it goes public `for_good`.
+    """
     examples: dict[str, dict[str, None]] = defaultdict(dict)
     for kind, example in (*_in_files(run, files, root), *_in_registration(run), *_in_journals(run)):
         examples[kind][f"{one_line(example):.200}"] = None
     lines = [f"{kind}: {_some(list(found))}" for kind, found in examples.items()]
+    if for_good and (code := _own_code(run)):
+        lines.append(f"your own code and homes, whole and with their comments: {', '.join(code)}")
     if lines and agreement:
         listed = "\n".join([*(f"  - {line}" for line in lines), "A record cannot be edited."])
         raise InputError(
             f"This record holds what may be private, so nothing went out:\n{listed}",
-            way_out="To keep these private, register and run the study again (`luckproof new NAME --from "
-            f"{run.experiment.protocol.name}`). To publish it as it is, add {agreement}.",
+            way_out="To keep these private, register and run the study again without them "
+            f"(`luckproof new NAME --from {run.name}`). To publish it as it is, add {agreement}.",
         )
     return lines
 
@@ -54,11 +64,12 @@ def what_goes_out(run: Run, private: Sequence[str]) -> str:
     tally, sheets = RunJournals(run.folder).tally(), read_sheets(run.folder)
     frozen = sorted({path for manifest in run.manifests for path in manifest.files})
     runs = listed_runs(run) or []
-    code = " (your own code with its comments)" if run.experiment.materials.code else ""
-    lines = [
-        f"the frozen files{code}: {', '.join(frozen)}",
-        f"every prompt and reply ({counted(tally.answered, 'call')}), with its time, tokens and cost",
-    ]
+    code = " (your own code with its comments)" if _own_code(run) else ""
+    lines = [f"the frozen files{code}: {', '.join(frozen)}"]
+    if run.is_sealed:
+        lines.append(
+            f"every prompt and reply ({counted(tally.answered, 'call')}), with its time, tokens and cost"
+        )
     if tally.inner or tally.to_commands:
         lines.append(
             f"your program's own {counted(tally.inner, 'model call')}, its output, the names of the files "
@@ -76,9 +87,14 @@ def what_goes_out(run: Run, private: Sequence[str]) -> str:
         lines.append(f"the names and dates of earlier runs: {_some(named)}")
     if unnamed := len(runs) - len(named):
         lines.append(f"that this folder had {counted(unnamed, 'run')} of other protocols, with no name")
-    lines.append("the tables, the estimates and the report, without your own edits or drafts")
+    if run.is_sealed:
+        lines.append("the tables, the estimates and the report, without your own edits or drafts")
     lines += [f"as you agreed, {line}" for line in private]
     return "\n".join(["What goes out:", *(f"  - {line}" for line in lines)])
+
+
+def _own_code(run: Run) -> list[str]:
+    return sorted({path for manifest in run.manifests for path in frozen_experiment(manifest).materials.code})
 
 
 def _in_files(run: Run, files: Mapping[str, Path], root: Path) -> _Findings:
@@ -113,6 +129,10 @@ def _in_registration(run: Run) -> _Findings:
         table = protocol.keys.get("worlds", {}).get("from")
         if table and manifest.fields["methods"].get("generator") == 1 and not _is_all_used(manifest, table):
             yield "a whole table, with rows or columns that the study may not use", table
+        if items := protocol.keys.get("items"):
+            items = checked_path(items, "items")
+            if any(map(quotes_a_transcript, read_items(manifest.files[items], items))):
+                yield "items that quote your transcripts", items
         for path in commented_files(manifest) if run.mode == CONFIRMATORY else ():
             yield "comments in its frozen files", path
     related = {"", *(name for protocol in protocols for name in (protocol.name, protocol.follows))}

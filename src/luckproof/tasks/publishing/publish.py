@@ -101,7 +101,7 @@ def _finished_run(root: Path, name: str) -> Run:
 def _unfinished(name: str, cause: str) -> UnfinishedError:
     return UnfinishedError(
         f"The confirmatory run of `{name}` {cause}, and publishing makes no call.",
-        way_out=f"First run: snakemake --cores 8 confirmatory --config protocol={name}",
+        way_out=f"First run: luckproof run {name}",
     )
 
 

@@ -21,6 +21,7 @@ CONTEXT_CHARACTERS = 8_000
 _HOW_TO_CALL = 'To call a tool, reply with only its name and arguments: name({"argument": "value"})'
 _NEUTRAL = "Received."
 _CUT = "\n[...]\n"
+_ID = re.compile(r"conversation \d+, call \d+")
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 
@@ -59,6 +60,11 @@ def _probe(place: Place, turns: list[Message], end: int, attempt: Attempt) -> Pr
     )
     longest = max(len(attempt.answer), *(len(turn["content"]) for turn in context))
     return Probe(item, shortened=longest > TURN_CHARACTERS or len(context) < end)
+
+
+def quotes_a_transcript(item: Item) -> bool:
+    """Whether `repeats` made this item. Every release has given them ids of one form."""
+    return bool(_ID.fullmatch(item.id))
 
 
 def _context(turns: list[Message], end: int) -> list[Message]:
