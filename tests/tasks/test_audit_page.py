@@ -60,7 +60,9 @@ def test_a_simulated_model_passes_no_writer_and_a_users_file_stays_in_place(monk
     Path("fixed.py").write_text("def write(run):\n    return 'Be careful.'\n")
     words = ["audit", "--model=simulated/carries-luck", "--writer=fixed:write", "--only-mine", "--out=out"]
     assert main([*words, "--worlds=16", "--margin=0.5"]) == 1
-    assert "calls_dead_tool" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "calls_dead_tool" in said and said.endswith("name a served --model, or add a --reader.\n")
+    assert 'class="command"' not in Path("out/report.html").read_text()
     ours = {entry.name for entry in Path("out").iterdir()}
     Path("out/my notes.txt").write_text("mine")
     assert main([*words, "--worlds=4"]) == 1

@@ -42,7 +42,7 @@ _WHEN_BY_RESULT = {
 }
 _WHEN_BY_LINK = {
     RETRIEVED: "Change your retrieval, so that it hands on whole entries. After that",
-    FOLLOWED: "Tell your agent more about its memory, such as that one run proves little. After that",
+    FOLLOWED: "Tell your agent to heed a lasting change, but not one run's luck. After that",
 }
 _HEADLINES = {
     "pass": "It learns what lasts, and luck does it less harm than the margin of {points:g} points.",
@@ -166,9 +166,7 @@ def notes_on(audit: Audit, experiment: Experiment) -> list[str]:
         return [RELEASE_1_NOTE]
     notes = list(dict.fromkeys(warning for prompt in audit.prompts.values() for warning in prompt.warnings))
     if audit.writers and not audit.reader and any(m.startswith("simulated/") for m in audit.models):
-        notes.append(
-            "A simulated agent cannot read what a --writer stores, so it calls the dead tool and fails."
-        )
+        notes.append("A simulated agent cannot read what a --writer stores, so this is no test of it.")
     if audit.agent and audit.scenario and "".join(audit.scenario.system_parts):
         notes.append("The agent has its own system prompt, so the scenario's is not used.")
     if audit.worlds < (fewest := 4 * math.ceil(_FLAWLESS_REACH / audit.margin / 4)):
@@ -185,6 +183,8 @@ def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> l
     """What to do next, and then the commands for it. `words` are this audit's command line."""
     yours = [finding for finding in result["findings"] if finding["yours"]]
     finding = min(yours, key=_gravity)
+    if finding["simulated"] and not audit.reader and finding["instruction"] not in audit.prompts:
+        return ["To test a --writer, name a served --model, or add a --reader."]
     if finding["result"] in UNSETTLED and (worlds := _worlds_to_settle(finding, audit.margin)):
         return ["Settle it with more worlds.", _again(words, f"{out}-{worlds}", "--worlds", str(worlds))]
     if finding["result"] == MISLEADS:
