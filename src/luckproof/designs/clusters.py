@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 import itertools
+import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,6 +18,10 @@ from luckproof.protocol.calls import Key, Reply, Request
 
 Groups = list[list[int]]
 """Worlds by their numbers. A world that stands alone is left out."""
+_PASSAGE = re.compile(r"(passage|paragraph|document|article|story|context)([._ ]?(id|text|title))?", re.I)
+_SHORTEST_PASSAGE = 150
+_FEWEST_SHARING = 0.1
+"""The share of rows that repeat a passage. A few stray twins hardly narrow an interval."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,20 @@ def clusters_of(script: Script, stage: DeclaredStage, count: int) -> Clusters:
             "Name another column.",
         )
     return Clusters(count, first_of, column, repeats, worlds.are_drawn)
+
+
+def passage_mark(column: str, value: object) -> int | None:
+    """A hash of a cell that is a passage, by its length or by its column's name."""
+    text = "" if value is None else str(value).strip()
+    is_long = isinstance(value, str) and len(text) >= _SHORTEST_PASSAGE
+    return hash(text) if is_long or (text and _PASSAGE.fullmatch(column)) else None
+
+
+def share_passages(marks: Collection[int | None], conditions: int = 1) -> bool:
+    """Whether rows with these marks fall into groups. One text for each condition is only its wording."""
+    passages = [mark for mark in marks if mark is not None]
+    distinct = len(set(passages))
+    return distinct > conditions and len(passages) - distinct >= _FEWEST_SHARING * len(marks)
 
 
 def _with_same_prompts(script: Script, stage: DeclaredStage, count: int) -> Groups:

@@ -63,7 +63,14 @@ _WORLDS = mapping(
             "Factors that vary between worlds and not within them. The seed deals them out in balance.",
         ),
         "cluster": described(
-            TEXT, "A column that names the rows which belong together. They count as one independent case."
+            {
+                **TEXT,
+                "type": ["string", "boolean"],
+                "not": {"const": True},
+                "fix": "name a column, or give false",
+            },
+            "A column that names the rows which belong together. They count as one independent case. With "
+            "`false`, rows that share a passage count apart.",
         ),
         "drawn": described(
             {"type": "boolean"},

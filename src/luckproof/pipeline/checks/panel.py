@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from luckproof.designs.clusters import passage_mark, share_passages
 from luckproof.designs.design import FactorialDesign
 from luckproof.designs.study import Stage, requests_of
 from luckproof.endpoints.hosted.access import access_arguments
@@ -54,6 +55,7 @@ def require_faultless(experiment: Experiment, is_registered: bool = True) -> Non
 def registration_faults(experiment: Experiment, is_registered: bool = True) -> list[Problem]:
     """What no new run may have, or no new registration. A run that was frozen with it still finishes."""
     faults = [problem for error in experiment.plan.faults for problem in error.problems if is_registered]
+    faults += _unclustered_passages(experiment) if is_registered else []
     for endpoint in experiment.hosted:
         where = experiment.protocol.where(endpoint, "params")
         for sent in (sent for stage in experiment.stages_of(endpoint) for sent in as_sent(endpoint, stage)):
@@ -71,6 +73,32 @@ def registration_faults(experiment: Experiment, is_registered: bool = True) -> l
                 way_out = "Add `provider: {only: [NAME]}`. The model's page on OpenRouter lists the names."
                 faults.append(Problem(cause, where, way_out))
     return faults
+
+
+def _unclustered_passages(experiment: Experiment) -> Iterator[Problem]:
+    """Ten questions on each of ten passages, counted as a hundred cases, can show an effect that is none."""
+    design, protocol = experiment.design, experiment.protocol
+    if not isinstance(design, FactorialDesign) or "cluster" in protocol.keys["worlds"]:
+        return
+    worlds = design.script.worlds
+    if worlds.are_drawn or not worlds.are_the_users:
+        return
+    for column in worlds.row(0):
+        marks = [passage_mark(column, value) for value in worlds.values_of(column)]
+        if not share_passages(marks):
+            continue
+        # Rows with the same prompts count as one already.
+        joined = (design.first_of(contrast.measure.table) for contrast in experiment.plan.headline)
+        if any(
+            share_passages([m for world, m in enumerate(marks) if world not in twins]) for twins in joined
+        ):
+            yield Problem(
+                f"several rows share each `{column}`. Counted as independent, they can show a false effect.",
+                protocol.document.where("worlds"),
+                f"Add `cluster: {column}` to count them as one case, or `cluster: false` to speak only of "
+                "these very texts.",
+            )
+            return
 
 
 def _ignored_in_thinking(sent: Endpoint) -> str | None:

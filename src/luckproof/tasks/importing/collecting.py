@@ -17,7 +17,14 @@ from luckproof.protocol.calls import OK, Json
 from luckproof.protocol.text import some
 from luckproof.report.numbers import counted
 from luckproof.tasks.importing import import_folder
-from luckproof.tasks.importing.conditions import QUESTIONS, TRUTHS, Compared, Identities, settings_among
+from luckproof.tasks.importing.conditions import (
+    QUESTIONS,
+    TRUTHS,
+    Compared,
+    Identities,
+    Passages,
+    settings_among,
+)
 from luckproof.tasks.importing.import_folder import Design, Texts, stored_name
 from luckproof.tasks.importing.import_measures import NUMBER, REPLY, Failures, Formula, GivenLabels, Measure
 from luckproof.tasks.importing.source import (
@@ -125,7 +132,9 @@ class Collector:
         self.failures = Failures(free if reading.is_table else (), self.measures)
         self.identities = Identities([column for column in reading.columns if column not in named])
         self.filtered = [column for formula in self.filters for column in formula.reads]
+        self.passages = self._passages([*self.roles.world, *self.roles.of_worlds, *free])
         as_text = [*named, *watched, *self.identities.columns, *self.failures.columns, *self.filtered]
+        as_text += self.passages.columns
         self.wanted = dict.fromkeys([*as_text, *(self.given.columns if self.given else ())], False) | measured
         self.long_levels: dict[str, dict[str, str]] = {factor: {} for factor in self.roles.factors}
         self.errors = Counter[str]()
@@ -143,6 +152,7 @@ class Collector:
         reading.doubts += [*self.identities.doubts(), *self._doubts()]
         compared = Compared(reading, self.worlds, self.names)
         self._require_even_repeats(compared)
+        self.passages.require_unshared(self.worlds, compared.together(compared.dealt).nunique())
         reading.account += self._account_of_files()
         self.kept_ordinals = np.asarray(self.ordinals)[compared.is_kept]
         dealt = [*compared.dealt, ITEMS] if reading.weighs_tasks_equally else compared.dealt
@@ -181,6 +191,14 @@ class Collector:
             judged = design.measures[stored_name(self.measures[0].name)]
             columns |= self.given.stored_columns(compared.together(dealt).to_numpy(), judged)
         return pa.table(columns).filter(compared.is_kept), design
+
+    def _passages(self, columns: Sequence[str]) -> Passages:
+        if self.roles.cluster or not self.reading.is_table:
+            return Passages((), {})
+        columns = [
+            c for c in columns if not (c in (FILE, ROW) or REPLY.fullmatch(c) or self.roles.accepts(c))
+        ]
+        return Passages(columns, next((cells for _, cells in self._cells_at([0], columns)), {}))
 
     def _rows(self, wanted: Wanted) -> Iterator[tuple[str, Row, Json]]:
         for source in self.reading.sources:
@@ -226,6 +244,7 @@ class Collector:
         if self.given:
             self.given.match(len(self.lines), cells)
         self.lines.append(row.line)
+        self.passages.see(self.worlds[-1], cells)
         if self.identities.columns:
             self.identities.see(self.worlds[-1], cells, source)
 

@@ -1,12 +1,14 @@
 """What the rows compare: which are paired, within which models, and what else changes with a factor."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from luckproof.designs.clusters import passage_mark, share_passages
 from luckproof.errors import InputError
 from luckproof.protocol.calls import Json
 from luckproof.protocol.text import some
@@ -177,6 +179,31 @@ class Compared:
         other = near.level[~near.level.isin(near.level[near.value == value])].iloc[0]
         theirs = [f"“{one}”" for one in near.value[near.level == other]]
         return f"“{value}” for {level}, {some(theirs, 3)} for {other}"
+
+
+class Passages:
+    """Sees whether several items share each passage. They are then no independent cases."""
+
+    def __init__(self, columns: Iterable[str], first_row: Json) -> None:
+        self.columns = [c for c in columns if passage_mark(c, first_row.get(c) or "?") is not None]
+        self._marks: dict[str, dict[str, int | None]] = {column: {} for column in self.columns}
+
+    def see(self, world: str, cells: Json) -> None:
+        for column, marks in list(self._marks.items()):
+            mark = passage_mark(column, cells.get(column))
+            if mark is not None and marks.setdefault(world, mark) != mark:
+                del self._marks[column]  # It describes a row, and not an item.
+
+    def require_unshared(self, worlds: Collection[str], conditions: int) -> None:
+        for column, marks in self._marks.items():
+            if share_passages([marks.get(world) for world in set(worlds)], conditions):
+                name = shlex.quote(column)
+                raise InputError(
+                    f"Several items share each `{column}`. Counted as independent, they can show a false "
+                    "effect.",
+                    way_out=f"Add --cluster {name} to count them as one case, or --accept {name} to speak "
+                    "only of these very texts.",
+                )
 
 
 class Identities:
