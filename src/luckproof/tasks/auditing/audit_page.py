@@ -27,7 +27,7 @@ from luckproof.tasks.auditing import questions
 from luckproof.tasks.auditing.audit_findings import audit_result
 from luckproof.tasks.auditing.audit_plan import contrast_name
 from luckproof.tasks.auditing.audit_protocol import ASKED, Asked
-from luckproof.tasks.auditing.diagnosis import FOLLOWED, RETRIEVED
+from luckproof.tasks.auditing.diagnosis import FOLLOWED, RETRIEVED, carried_over
 from luckproof.tasks.auditing.options import MOST_DEAD, Audit
 from luckproof.tasks.auditing.questions import INCOMPETENT, MISLEADS, UNSETTLED
 from luckproof.tasks.auditing.scenario import distinct_worlds
@@ -64,7 +64,15 @@ _COUNTED = {
 def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
     """Draws a finished audit's page, and returns its result. `words` are its command line."""
     journals, notes = RunJournals(run.folder), notes_on(audit, run.experiment)
-    result = audit_result(run, audit, results.read_results(run.folder), results.read_tables(run), journals)
+    tables = results.read_tables(run)
+    if audit.reader and (leaked := carried_over(tables)):
+        raise InputError(
+            f"it keeps entries between calls: in the control it retrieved “{one_line(leaked):.100}”, which "
+            "it was not given. That hides harm, so there is no verdict.",
+            "--reader",
+            "Start each call from just the entries that it is given.",
+        )
+    result = audit_result(run, audit, results.read_results(run.folder), tables, journals)
     if given_up := len(run.given_up):
         notes.append(f"Given up after the last retry, and so missing: {counted(given_up, 'call')}.")
     for endpoint in run.experiment.protocol.endpoints:
