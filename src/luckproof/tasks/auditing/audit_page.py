@@ -88,10 +88,12 @@ def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
 
 
 def recorded_lead(run: Run, analysis: Analysis, journals: RunJournals) -> Markup | None:
-    """From the record alone, which does not hold the command. None for a run that is no audit."""
+    """From the record alone, which does not hold the command. None without an audit's verdict."""
     plan = analysis.experiment.plan
     with suppress(LookupError, TypeError, ValueError, InputError):
         asked = decode(run.manifests[-1].files[ASKED], Asked)
+        if asked.reader and carried_over(analysis.tables):
+            return None
         audit = Audit(
             models=[entry["model"] for entry in asked.panel],
             instructions=[Path(str(number)) for number, _ in enumerate(asked.instruction)],
