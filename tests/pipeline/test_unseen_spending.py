@@ -86,6 +86,13 @@ def test_replies_of_the_greatest_length_do_not_pass_the_default(study, provider,
     assert len(provider.calls) == short_replies + 1  # Each costs $2.62.
 
 
+def test_nor_do_they_pass_a_named_budget(study, provider):
+    write(study, provider, worlds=12, prices={"lab": {"input": 0, "output": 20}})
+    provider.tokens, provider.delay = lambda: 131_072, 0.05
+    assert "the budget of $12 is used up" in study.run("confirmatory", "--config", "budget_usd=12", expect=1)
+    assert len(provider.calls) == 4  # Each costs $2.62.
+
+
 def test_tries_that_fail_at_once_do_not_use_up_the_default(study, provider):
     write(study, provider, worlds=4)
     provider.behave = lambda call: "drop" if call.serial < 2 else "ok"

@@ -11,6 +11,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TypedDict
 
@@ -29,7 +30,7 @@ LONG_REPLY_TOKENS = 16_384
 """Up to this limit, a live call reserves the most that it can cost. Beyond it, a run would crawl."""
 _TIMES_THE_MEAN = 2
 _REPLIES_TO_KNOW = 8
-"""Under the default budget, every call reserves the most that it can cost until so many have come."""
+"""A call reserves the most that it can cost until so many have come."""
 _UNPRICED_TOKENS = 65_536
 """What may be asked at once of a server that has yet to show whether it bills: under $5 at $75 a million."""
 _CALLS_CLAIMED_AHEAD = 8
@@ -55,7 +56,7 @@ class _Spending:
         self,
         path: Path,
         tally: Tally,
-        price_of: Callable[[str], Price | None],
+        price_of: Callable[[Path], Price | None],
         is_default: bool,
         live: int = 0,
     ) -> None:
@@ -63,7 +64,7 @@ class _Spending:
         self._is_default = is_default
         self.replies = max(0, tally.metered - tally.reused) + tally.inner
         # A price that was given later also counts for the replies that had none.
-        price = price_of(endpoint_of(path)) if tally.unpriced else None
+        price = price_of(path) if tally.unpriced else None
         self.usd = max(tally.cost_usd, price.of(tally.tokens) if price else 0)
         self.mean_usd = self.usd / max(tally.answered - tally.reused + tally.inner, 1)
         if tally.unsure:
@@ -76,7 +77,9 @@ class _Spending:
 
     def reserve(self, most_usd: float, limit: float, in_batch: bool) -> float:
         """What a call under way counts for."""
-        cautious_usd = most_usd / max(1, 1 + self.replies - _REPLIES_TO_KNOW) if self._is_default else 0
+        if in_batch and not self._is_default:  # Each further round of batches may take a day.
+            return self._likely(most_usd, limit, in_batch)
+        cautious_usd = most_usd / max(1, 1 + self.replies - _REPLIES_TO_KNOW)
         return max(cautious_usd, self._likely(most_usd, limit, in_batch))
 
     def _likely(self, most_usd: float, limit: float, in_batch: bool) -> float:
@@ -103,7 +106,8 @@ class Budget:
     ) -> None:
         """`is_default` where the user has named no budget."""
         self._is_default = is_default
-        self._folder, self._journals, self._cap, self._price_of = folder, journals, cap, price_of
+        self._folder, self._journals, self._cap = folder, journals, cap
+        self._price_of = cache(lambda journal: price_of(endpoint_of(journal)))
         self._claims: dict[str, _Claim] = {}
         self._granted: dict[str, float] = {}
         """The claims that were found to fit the cap. Calls within them leave without a look at the ledger."""
