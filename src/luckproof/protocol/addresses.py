@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -60,6 +61,7 @@ def is_free(endpoint: Endpoint) -> bool:
     return is_own_server(endpoint) and not is_only_sold(endpoint.model)
 
 
+@lru_cache(64)  # It is asked of every reply.
 def is_only_sold(model: str) -> bool:
     return bool(_ONLY_SOLD.search(model))
 

@@ -190,12 +190,12 @@ def _with_signs_of_billing(attempt: Attempt, headers: Mapping[str, str]) -> Atte
     if isinstance(attempt.result, Fault) or attempt.cost_usd is not None:
         return attempt
     with suppress(ValueError):  # Zero may only mean that it knows no price.
-        if 0 < (usd := float(headers.get("x-litellm-response-cost", ""))) < math.inf:
+        if 0 < (usd := float(headers.get("x-litellm-response-cost", 0))) < math.inf:
             return replace(attempt, gateway_usd=usd)
     models = attempt.served_model or "", headers.get("x-litellm-model-name", "")
     behind = headers.get("x-litellm-model-api-base")
     is_sold = any(map(is_only_sold, models)) or bool(behind and not is_own_address(behind))
-    return replace(attempt, may_be_billed=is_sold)
+    return replace(attempt, may_be_billed=True) if is_sold else attempt
 
 
 def _retry_after(response: aiohttp.ClientResponse, body: bytes) -> float | None:

@@ -135,7 +135,10 @@ def _by_other_sheets(analysis: Analysis, labelling: Labelling | None) -> Results
 
 def _doubting(analysis: Analysis) -> Results | None:
     """The results with every resent call in doubt, where the record's estimator passed over some."""
-    plan, doubts = analysis.experiment.plan, doubts_of(analysis.replay)._replace(fallbacks=False)
+    plan, any_resent = analysis.experiment.plan, Doubts(resent={"any call"})
+    if plan.estimator.heeded(any_resent).resent:  # It passes over none, so the journals need not be read.
+        return None
+    doubts = doubts_of(analysis.replay)._replace(fallbacks=False)
     if plan.estimator.heeded(doubts).resent == doubts.resent:
         return None
     return _under(analysis, plan, retries_of(analysis.replay, doubts=doubts))
