@@ -68,13 +68,15 @@ class Billing(BatchProvider):
         super().__init__()
         self.tokens = lambda: USAGE[1]
         """How long the next reply is, with its reasoning."""
+        self.prompt_tokens = lambda: USAGE[0]
         self.bill, self.batched = 0.0, 0
         self.text = lambda call: f"MOVE: {call.serial % 7}"
         self.alter = self._charge
 
     def _charge(self, answer):
-        answer["usage"] = {"prompt_tokens": USAGE[0], "completion_tokens": (tokens := self.tokens())}
-        self.bill += cost_of(tokens) / (2 if self.batched else 1)
+        tokens, prompt_tokens = self.tokens(), self.prompt_tokens()
+        answer["usage"] = {"prompt_tokens": prompt_tokens, "completion_tokens": tokens}
+        self.bill += cost_of(tokens, prompt_tokens) / (2 if self.batched else 1)
 
     async def _run(self, batch, body):
         self.batched += 1
@@ -84,8 +86,8 @@ class Billing(BatchProvider):
             self.batched -= 1
 
 
-def cost_of(tokens):
-    return (USAGE[0] * PRICE["input"] + tokens * PRICE["output"]) / 1e6
+def cost_of(tokens, prompt_tokens=USAGE[0]):
+    return (prompt_tokens * PRICE["input"] + tokens * PRICE["output"]) / 1e6
 
 
 @pytest.fixture
@@ -133,6 +135,17 @@ def test_without_max_tokens_a_budget_that_fits_takes_few_batches(study, provider
     study.run()
     sizes = [len(batch.requests) for batch in provider.batches.values()]
     assert sum(sizes) == 200 and sizes[0] <= 8 and len(sizes) <= 3
+
+
+@pytest.mark.parametrize("batch", ["all", []])
+@pytest.mark.parametrize("params", [{"max_tokens": 100}, {}])
+def test_long_prompts_after_short_ones_keep_the_budget(study, provider, batch, params):
+    write(study, provider, worlds=1, batch=batch, budget_usd=1, params=params)
+    tasks = [f"Task {n}" for n in range(40)] + [f"Task {n}" + " and so on" * 4000 for n in range(40, 60)]
+    (study.root / "worlds/mine.csv").write_text("\n".join(["task", *tasks]))
+    provider.prompt_tokens = lambda: len(str(provider.calls[-1].body)) // 4
+    assert "the budget of $1 is used up" in study.run(expect=1)
+    assert 0.3 < provider.bill <= 1
 
 
 def test_a_model_that_reasons_at_length_is_stopped_near_the_default(study, provider):

@@ -11,7 +11,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -61,36 +61,46 @@ class _Spending:
         live: int = 0,
     ) -> None:
         """`live` calls are in flight."""
-        self._is_default = is_default
+        self._is_default, self._price = is_default, partial(price_of, path)
         self.replies = max(0, tally.metered - tally.reused) + tally.inner
         # A price that was given later also counts for the replies that had none.
-        price = price_of(path) if tally.unpriced else None
+        price = self._price() if tally.unpriced else None
         self.usd = max(tally.cost_usd, price.of(tally.tokens) if price else 0)
         self.mean_usd = self.usd / max(tally.answered - tally.reused + tally.inner, 1)
         if tally.unsure:
-            most_usd, limit = tally.possible_usd / tally.unsure, tally.unsure_tokens[1] / tally.unsure
+            most_usd = tally.possible_usd / tally.unsure
+            tokens = [total / tally.unsure for total in tally.unsure_tokens]
             in_batch, uncut = bool(tally.open_batches), tally.unsure - tally.cut
             under_way = uncut if in_batch else min(live, uncut)
             # A call that was cut had thought longer than the others, and may have gone on to its limit.
-            self.usd += tally.cut * most_usd + under_way * self.reserve(most_usd, limit, in_batch)
-            self.usd += (uncut - under_way) * self._likely(most_usd, limit, in_batch)
+            self.usd += tally.cut * most_usd + under_way * self.reserve(most_usd, tokens, in_batch)
+            self.usd += (uncut - under_way) * self._likely(most_usd, tokens, in_batch)
 
-    def reserve(self, most_usd: float, limit: float, in_batch: bool) -> float:
-        """What a call under way counts for."""
+    def reserve(self, most_usd: float, tokens: Sequence[float], in_batch: bool) -> float:
+        """What a call under way counts for. `tokens` are the most that it can use, in and out."""
+        likely_usd = self._likely(most_usd, tokens, in_batch)
         if in_batch and not self._is_default:  # Each further round of batches may take a day.
-            return self._likely(most_usd, limit, in_batch)
-        cautious_usd = most_usd / max(1, 1 + self.replies - _REPLIES_TO_KNOW)
-        return max(cautious_usd, self._likely(most_usd, limit, in_batch))
+            return likely_usd
+        return max(most_usd / max(1, 1 + self.replies - _REPLIES_TO_KNOW), likely_usd)
 
-    def _likely(self, most_usd: float, limit: float, in_batch: bool) -> float:
-        """What a call of unknown cost counts for. It starts as a long reply, and falls as replies come."""
+    def of_prompt(self, most_usd: float, tokens: Sequence[float]) -> float:
+        """The prompt's part of `most_usd`. No mean can stand in for it: a table may end in its long rows."""
+        price = self._price() if most_usd else None
+        if price is None or not price.of(tokens):
+            return 0
+        return most_usd * price.of((tokens[0], 0)) / price.of(tokens)
+
+    def _likely(self, most_usd: float, tokens: Sequence[float], in_batch: bool) -> float:
+        """What a call of unknown cost counts for: its whole prompt, and a reply that starts as a long one."""
         if self.mean_usd > most_usd:  # The reported costs show the price to be too low, or there is none.
             return _TIMES_THE_MEAN * self.mean_usd
+        limit = tokens[1]
         if limit <= LONG_REPLY_TOKENS and not in_batch:
             return most_usd
-        long_reply_usd = most_usd * LONG_REPLY_TOKENS / max(limit, LONG_REPLY_TOKENS)
-        likely_usd = max(_TIMES_THE_MEAN * self.mean_usd, long_reply_usd / (1 + self.replies))
-        return min(likely_usd, most_usd)
+        prompt_usd = self.of_prompt(most_usd, tokens)
+        long_reply_usd = (most_usd - prompt_usd) * LONG_REPLY_TOKENS / max(limit, LONG_REPLY_TOKENS)
+        reply_usd = max(_TIMES_THE_MEAN * self.mean_usd, long_reply_usd / (1 + self.replies))
+        return min(prompt_usd + reply_usd, most_usd)
 
 
 class Budget:
@@ -130,21 +140,23 @@ class Budget:
 
         If so, the caller must journal its intent before it next awaits: that spends the claim.
         """
-        most_usd, (_, limit) = limits["most_usd"] or 0, limits["most_tokens"] or (0, 0)
+        most_usd, tokens = limits["most_usd"] or 0, limits["most_tokens"] or (0, 0)
+        limit = tokens[1]
         async with self._queue:
             while not stopped.is_set():
                 if limits["most_usd"] is None and self._has_enough_unpriced(journal, limit):
                     await rest(_RETRY_S, stopped)
                     continue
                 spending = self._spending(journal)
-                spent, need = spending.usd, spending.reserve(most_usd, limit, in_batch)
+                spent, need = spending.usd, spending.reserve(most_usd, tokens, in_batch)
                 if not need or spent + need <= self._granted.get(journal.name, 0):
                     return True
                 with self._ledger() as ledger:
                     taken, is_busy = self._taken(ledger)
                     room = self._cap - taken
                     # Alone, a call with no tight limit goes on its likely cost, or small budgets buy nothing.
-                    goes_alone = not is_busy and limit > LONG_REPLY_TOKENS and spending.mean_usd < room
+                    usual_usd = spending.of_prompt(most_usd, tokens) + spending.mean_usd
+                    goes_alone = not is_busy and limit > LONG_REPLY_TOKENS and usual_usd < room
                     if need <= room or (goes_alone and not (self._is_default and taken > self._cap / 2)):
                         ahead = min(need * _CALLS_CLAIMED_AHEAD, (room - need) * _SHARE_CLAIMED_AHEAD)
                         usd = spent + need + max(ahead, 0)
