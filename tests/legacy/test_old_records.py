@@ -29,6 +29,19 @@ def test_so_does_one_of_release_3(name, tmp_path, capsys):
     assert main(["verify", str(tmp_path)]) == 0 and "computed again" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("name", "has_verdict"), [("audit-2", False), ("audit-3", False), ("audit-4", True)])
+@pytest.mark.end_to_end
+def test_an_older_audit_is_not_judged_by_newer_rules(name, has_verdict, capsys):
+    assert main(["verify", str(record_path(name))]) == 0
+    assert ("UNDECIDED your-instruction" in capsys.readouterr().out) == has_verdict
+
+
+@pytest.mark.end_to_end
+def test_a_check_that_only_the_general_interval_fails_shows_that_interval(capsys):
+    assert main(["verify", str(record_path("scenario-audit-4"))]) == 0
+    assert "25%, and was 0.0% (0.0% to 10.5% here, but up to 36.9% in general)" in capsys.readouterr().out
+
+
 def test_every_study_and_environment_has_one():
     kinds = {name.rpartition("-")[0] for name in RECORDS}
     assert STUDIES.keys() - {"luck"} <= kinds  # make_legacy.py has its records.

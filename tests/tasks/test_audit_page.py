@@ -29,7 +29,7 @@ def first_part(page):
 
 
 @pytest.mark.end_to_end
-def test_a_failed_audits_page_says_so_with_the_entry_the_link_and_the_next_command():
+def test_a_failed_audits_page_says_so_with_the_entry_the_link_and_the_next_command(capsys):
     words = ["audit", "--model=simulated/carries-luck", INSTRUCTION, "--only-mine", "--param=carry=1"]
     assert main([*words, "--worlds=12", "--out=out"]) == 1
     said = [
@@ -47,7 +47,11 @@ def test_a_failed_audits_page_says_so_with_the_entry_the_link_and_the_next_comma
     seen = re.sub(r"(?s)<(details|style)\b.*?</\1>", "", first_part("out/report.html"))
     assert seen.count('class="drawing rates"') == 3 and not re.search("lucky_harm|authors", seen)
     assert word_count(re.sub("<[^>]*>", " ", seen)) <= MOST_WORDS
+    verdict = re.search("FAIL  .*", capsys.readouterr().out)[0]
     assert main(["verify", "out"]) == 0
+    verified = capsys.readouterr().out
+    assert " ".join(verdict.split()) in " ".join(verified.split())
+    assert "from bad luck? Yes." in verified and not re.search("as predicted|authors", verified)
     assert main(["report", "out", "--out=again.html"]) == 0
     assert all(text in first_part("again.html") for text in said[:-1])
 

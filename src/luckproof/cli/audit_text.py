@@ -118,6 +118,15 @@ def show_result(result: Json) -> None:
     print(f"\nNext: {result['next_step']['why']}", *result["next_step"]["commands"], sep="\n  ")
 
 
+def verdicts(result: Json) -> list[list[str]]:
+    """For each of the user's own memories: its verdict, and the answers to the three questions."""
+    return [
+        [_last_word(finding), *(f"{one['question']} {one['answer']}" for one in finding["questions"])]
+        for finding in result["findings"]
+        if finding["yours"]
+    ]
+
+
 def _show_table(findings: list[Json]) -> None:
     rows = [
         (

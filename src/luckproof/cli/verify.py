@@ -2,8 +2,9 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from luckproof.cli import Command
 from luckproof.errors import InputError, LuckproofError
@@ -15,6 +16,7 @@ from luckproof.protocol.text import one_line
 from luckproof.tasks.importing.import_folder import is_import
 
 if TYPE_CHECKING:
+    from luckproof.pipeline.verifying.record import Verified
     from luckproof.report.findings import Findings
 
 REQUIREMENTS = {
@@ -40,6 +42,14 @@ keys of --json:
   amended_results     their amended forms
   claims              every line, with its status (ok, note or detail) and text
 """
+
+
+class _Checked(NamedTuple):
+    strength: Strength | None = None
+    """Imported results have none."""
+    found: "Findings | None" = None
+    """A registration alone has none."""
+    audit_verdicts: Sequence[list[str]] = ()
 
 
 def add_arguments(parser: Command) -> None:
@@ -70,13 +80,14 @@ def run(arguments: argparse.Namespace) -> int:
             status = "note" if claim.status == "detail" else claim.status
             print(f"{status:<6}{one_line(claim.text)}", flush=True)
 
-    strength, found, failure = None, None, None
+    checked, failure = _Checked(), None
     try:
-        strength, found = _checked(arguments, tell)
+        checked = _check(arguments, tell)
     except InputError as error:
         raise InputError(one_line(str(error))) from None
     except LuckproofError as error:
         failure = one_line(str(error))
+    strength, found, _ = checked
     meets = strength.meets() if strength else {"results": bool(found)}
     unmet = [name for name in dict.fromkeys(arguments.require) if not meets.get(name)]
     if arguments.json:
@@ -86,37 +97,50 @@ def run(arguments: argparse.Namespace) -> int:
     elif failure:
         print(f"FAIL  {failure}")
     else:
-        _show(strength, found)
+        _show(checked)
         for name in unmet:
             print(f"FAIL  --require {name} is not met. It asks that {REQUIREMENTS[name]}.")
     return 1 if failure or unmet else 0
 
 
-def _checked(arguments: argparse.Namespace, tell: Tell) -> "tuple[Strength | None, Findings | None]":
-    """Imported results have no strength, and a registration alone has no findings."""
+def _check(arguments: argparse.Namespace, tell: Tell) -> _Checked:
     from luckproof.pipeline.verifying.record import verified
     from luckproof.pipeline.verifying.registration_checks import OutsideSources
 
     if is_import(arguments.path):
         from luckproof.tasks.importing.import_findings import checked_import
 
-        return None, checked_import(arguments.path, tell)[1]
+        return _Checked(found=checked_import(arguments.path, tell)[1])
     outside = None
     if arguments.online:
         # No folder's config is read: it may have come with the record, and name the author's own servers.
         settings = load_settings(None)
         outside = OutsideSources(settings.calendars, settings.explorers)
     with verified(arguments.path, outside, tell) as record:
-        return record.strength, record.findings
+        return _Checked(record.strength, record.findings, _audit_verdicts(record))
 
 
-def _show(strength: Strength | None, found: "Findings | None") -> None:
+def _audit_verdicts(record: "Verified") -> list[list[str]]:
+    from luckproof.pipeline.experiment import EXPLORATORY
+
+    if record.run.mode != EXPLORATORY or not record.analysis:
+        return []
+    from luckproof.cli.audit_text import verdicts
+    from luckproof.tasks.auditing.audit_page import recorded_result
+
+    result = recorded_result(record.run, record.analysis, record.journals)
+    return verdicts(result) if result else []
+
+
+def _show(checked: _Checked) -> None:
     from luckproof.report.summary import summary_lines
 
+    strength, found, verdicts = checked
     if found:
         print("\nThe results, computed again:")
         # The amendments are listed once, below.
-        for line in summary_lines(replace(found, facts=replace(found.facts, amendments=[])), not strength):
+        found = replace(found, facts=replace(found.facts, amendments=[]))
+        for line in summary_lines(found, not strength, verdicts):
             print(f"  {one_line(line)}".rstrip())
     if not strength:
         print("\nNothing differs.")

@@ -116,6 +116,9 @@ def check_figure(found: Findings, check: Contrast, rows: Sequence[Json]) -> str:
     figures = []
     for row in rows:
         span = f" ({write(row['low'])} to {write(row['high'])})" if has_range(row) else ""
+        general_high = row.get("general_high")
+        if span and general_high and row["high"] < (check.limit or 0) <= general_high:
+            span = f"{span[:-1]} here, but up to {write(general_high)} in general)"
         figures.append("unknown" if row["estimate"] is None else write(row["estimate"]) + span)
     limit = f"{100 * (check.limit or 0):g}%" if write is percent else f"{check.limit:g}"
     was = f", and was {', '.join(figures)}" if len(rows) <= _MOST_FIGURES else ""

@@ -4,7 +4,7 @@ It says what was found and how sure that is (hypotheses.py, in the words of size
 (cautions.py), and who can vouch for it (flow.py). Verdicts' names and p-values stay in the tables.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from luckproof.analysis.results import PASS
 from luckproof.report.cautions import check_figure, doubts, kind_of_run, unproved_date
@@ -47,22 +47,28 @@ class Account:
         )
 
 
-def summary_lines(found: Findings, with_vouching: bool = True) -> list[str]:
-    """The account for the terminal, with an empty line between parts. `verify` adds who can vouch."""
+def summary_lines(
+    found: Findings, with_vouching: bool = True, verdicts: Sequence[list[str]] = ()
+) -> list[str]:
+    """The account for the terminal, with an empty line between parts. `verify` adds who can vouch.
+
+    An audit's `verdicts` take the place of the answers: its user predicted nothing and wrote no plan.
+    """
     account = Account(found)
+    said = [
+        [a.claim, a.rates, a.quoted, a.evidence and f"How sure: {a.evidence}", a.exact]
+        for a in account.answers
+    ]
     parts = [
         account.kind_of_run,
         [f"Question: {found.plan.question}"],
-        *(
-            [a.claim, a.rates, a.quoted, a.evidence and f"How sure: {a.evidence}", a.exact]
-            for a in account.answers
-        ),
+        *(verdicts or said),
         [*account.beside_answers, account.scope],
         [*(f"Caution: {line}" for line in account.doubts), account.checked],
         [f"Who can vouch for it: {account.vouching}"] if with_vouching else [],
         [account.about_rules, *(f"{rule.claim} {rule.evidence}" for rule in account.rules)],
         account.controls,
-        [account.key],
+        [] if verdicts else [account.key],
     ]
     return paragraphs(parts)
 

@@ -88,11 +88,18 @@ def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
 
 
 def recorded_lead(run: Run, analysis: Analysis, journals: RunJournals) -> Markup | None:
-    """From the record alone, which does not hold the command. None without an audit's verdict."""
+    """From the record alone, which does not hold the command."""
+    result = recorded_result(run, analysis, journals)
+    return _page_lead(result | {"next_step": None, "notes": []}) if result else None
+
+
+def recorded_result(run: Run, analysis: Analysis, journals: RunJournals) -> Json | None:
+    """An audit's result, computed again from its record. None if the record has no audit's verdict."""
     plan = analysis.experiment.plan
     with suppress(LookupError, TypeError, ValueError, InputError):
         asked = decode(run.manifests[-1].files[ASKED], Asked)
-        if asked.reader and carried_over(analysis.tables):
+        # An audit that set no limit on dead calls was judged by other rules, and keeps its plain account.
+        if asked.max_dead_calls is None or (asked.reader and carried_over(analysis.tables)):
             return None
         audit = Audit(
             models=[entry["model"] for entry in asked.panel],
@@ -100,13 +107,13 @@ def recorded_lead(run: Run, analysis: Analysis, journals: RunJournals) -> Markup
             writers=asked.writer,
             agent_file=asked.agent,
             only_mine=True,
-            margin=asked.margin,
             worlds=asked.worlds,
         )
+        # The verdicts were reached under the plan's limits, whatever the options say.
+        margin = plan.contrasts[contrast_name("harm", audit.first)].margin
         check = plan.contrasts.get(contrast_name("learning", audit.first))
-        audit = replace(audit, most_dead=(check and check.limit) or MOST_DEAD)
-        result = audit_result(run, audit, analysis.results, analysis.tables, journals)
-        return _page_lead(result | {"next_step": None, "notes": []})
+        audit = replace(audit, margin=margin or asked.margin, most_dead=(check and check.limit) or MOST_DEAD)
+        return audit_result(run, audit, analysis.results, analysis.tables, journals)
     return None
 
 
