@@ -65,7 +65,7 @@ def test_an_agent_on_a_model_that_over_learns_misleads(audit, carries, capsys):
     assert lesson["entry"].startswith("- Scripted lesson: avoid") and lesson["chose"] not in lesson["entry"]
     assert lesson["entry"] in (lead := Path("lead.html").read_text()) and carries not in lead
     assert main(["verify", "out"]) == 0
-    assert "For this agent (good, your-agent), the next run avoided" in capsys.readouterr().out
+    assert "FAIL your-agent on scripted: its lessons mislead" in capsys.readouterr().out
 
 
 def test_more_worlds_settle_a_scenario_of_one_task(audit, carries):
@@ -128,7 +128,11 @@ def test_an_agent_that_was_mended_after_its_trial_is_audited_in_the_same_folder(
     assert Path("out/earlier/1/journal/trial").is_dir() and finding["entries"]["total"] == 12
 
 
-def test_a_half_done_audit_does_not_go_on_with_a_reinstalled_agent(audit, carries, monkeypatch):
+@pytest.mark.parametrize("changed", ["env/bin/my-agent", "package/prompts/review.md"])
+def test_a_half_done_audit_does_not_go_on_with_a_changed_agent(audit, carries, monkeypatch, changed):
+    Path("package/prompts").mkdir(parents=True)
+    Path("package/prompts/review.md").write_text("Save what lasts.")
+    edit("my-agent.yaml", "\ncommand:", "\ninstalled: [.]\ncommand:")
     program = Path("env/bin/my-agent").absolute()
     program.parent.mkdir(parents=True)
     program.write_text('#!/bin/sh\nexec python3 "$@"\n')
@@ -141,9 +145,16 @@ def test_a_half_done_audit_does_not_go_on_with_a_reinstalled_agent(audit, carrie
     monkeypatch.setattr("luckproof.tasks.auditing.audit_run.finish", stop)
     for _ in range(2):
         assert "Stopped" in audit(carries, expect=1)["error"] and not Path("out/earlier").exists()
-    program.touch()
+        Path("audit.log").touch()
+    Path(changed).touch()
     audit(carries, expect=1)
     assert Path("out/earlier/1").is_dir()
+
+
+def test_an_agent_that_is_edited_during_its_audit_gets_no_verdict(audit, carries, monkeypatch):
+    edit("my-agent.yaml", "\ncommand:", "\ninstalled: [agent]\ncommand:")
+    monkeypatch.setattr(results, "write_estimates", lambda run: Path("agent/main.py").touch())
+    assert "was changed while the audit ran" in audit(carries, expect=1)["error"]
 
 
 @pytest.mark.parametrize("agent", ["hermes", "nanobot"])

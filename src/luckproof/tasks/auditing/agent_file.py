@@ -1,10 +1,13 @@
 """Read an agent's file: how to start a program that nobody has modified, and where it keeps its notes."""
 
 import json
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from luckproof.designs.design_schema import CALL_KEYS, KEYS
+from luckproof.endpoints.sessions.sandbox import find_program
 from luckproof.errors import InputError
 from luckproof.pipeline.comments import blanked_template
 from luckproof.protocol.calls import Json
@@ -16,11 +19,14 @@ from luckproof.protocol.shipped import shipped_folder
 from luckproof.protocol.text import read_text
 from luckproof.protocol.validation import TEXT, described, list_of, mapping, validated
 from luckproof.protocol.yaml_text import Document, parse_yaml
+from luckproof.records.registration.manifest import is_frozen
 
 FOLDER = "agent"
 """Where a registration holds the agent's files."""
 _HOME = "first-home"
 _SHIPPED = "examples/agents"
+_SOURCE_ENDINGS = (".py", ".js", ".mjs", ".ts", ".so", ".md", ".j2", ".yaml", ".yml", ".toml")
+"""Of code, prompts and settings. A log that grows beside them must not end an audit."""
 _OF_A_COMMAND = ("command", "env", "input", "quiet_s", "limits", "notes", "sandbox")
 SCHEMA = mapping(
     {
@@ -53,6 +59,22 @@ class Agent:
     @property
     def digest(self) -> str:
         return sha256_text(json.dumps([self.call, self.files], sort_keys=True))
+
+    def installation_mark(self) -> str:
+        """A text that changes when the program is installed anew, or its source in `installed` is edited."""
+        # An upgrade writes a package's commands anew, though with the same text.
+        program = find_program(self.call["command"][0])
+        files = [Path(program)] if program else []
+        for folder in self.installed:
+            files += sorted(_source_files(Path(folder).expanduser()))
+        return sha256_text(ascii([(file, file.stat().st_mtime_ns) for file in files if file.exists()]))
+
+
+def _source_files(folder: Path) -> Iterator[Path]:
+    for place, inner, names in os.walk(folder):
+        # The audit's own folder may lie among the source.
+        inner[:] = [name for name in inner if name[0] != "." and not is_frozen(Path(place, name))]
+        yield from (Path(place, name) for name in names if name.endswith(_SOURCE_ENDINGS))
 
 
 def read_agent(given: str) -> Agent:

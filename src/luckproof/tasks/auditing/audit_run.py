@@ -18,7 +18,6 @@ import msgspec
 from luckproof.endpoints.functions.client import FunctionError, files_loaded
 from luckproof.endpoints.functions.host import Reading
 from luckproof.endpoints.seen import Seen
-from luckproof.endpoints.sessions.sandbox import find_program
 from luckproof.errors import InputError, UnfinishedError
 from luckproof.legacy import audits as old_audits
 from luckproof.pipeline.experiment import EXPLORATORY, Experiment
@@ -189,9 +188,8 @@ def _surroundings(audit: Audit) -> dict[str, str]:
     marks = {
         name: sha256_text(ascii(value)) for name, value in os.environ.items() if not _OF_A_KEY.search(name)
     }
-    # An upgrade writes a package's commands anew, though with the same text.
-    if audit.agent and (program := find_program(audit.agent.call["command"][0])):
-        marks[_INSTALLED] = f"{program} {Path(program).stat().st_mtime_ns}"
+    if audit.agent:
+        marks[_INSTALLED] = audit.agent.installation_mark()
     return marks
 
 
@@ -243,9 +241,13 @@ def _set_aside(folder: Path) -> Path:
 def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable[[Run], Json]) -> Json:
     """The result, as `conclude` gives it when it draws the page of the finished run."""
     result: Json = {}
+    installation = _surroundings(audit).get(_INSTALLED)
+
+    def changed_meanwhile() -> list[str]:
+        return Seen(folder).mixed() if _surroundings(audit).get(_INSTALLED) == installation else [_INSTALLED]
 
     def draw(run: Run, _: bool) -> None:
-        if not Seen(folder).mixed():
+        if not changed_meanwhile():
             result.update(conclude(run))
 
     loaded = _loaded(audit, settings)
@@ -272,7 +274,7 @@ def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable
                 _require_sound_trial(run, settings)
             finish(Path(), run, settings, draw)
             (folder / UNDER_WAY).unlink()
-        if mixed := Seen(folder).mixed():
+        if not result and (mixed := changed_meanwhile()):
             raise UnfinishedError(
                 f"{mixed[0]} was changed while the audit ran, so its replies come from two versions of your "
                 "code, and there is no verdict.",
