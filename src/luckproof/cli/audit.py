@@ -102,11 +102,11 @@ _WAYS_OUT = {
     WayOut.RAISE_TIMEOUT: "Raise --timeout and run the same command.",
     WayOut.ONE_PROCESS: "Set --processes to 1 and run the same command: every reply so far is kept.",
 }
-"""An audit's user typed options, and has no protocol or workflow to be sent to."""
+"""The ways out of errors, as options: an audit's user has no protocol or workflow to edit."""
 
 
 def add_arguments(parser: Command) -> None:
-    """An argument that is stored under the name of a field of `Audit` is passed on as that field."""
+    """Declares the options. One that is stored under the name of a field of `Audit` becomes that field."""
     parser.reference(REFERENCE)
     flag, value, path, repeatable = parser.flag, parser.value, parser.path, parser.repeatable
     repeatable(

@@ -173,7 +173,7 @@ def _last_word(finding: Json) -> str:
 
 
 def _diagnosed(diagnosis: Json) -> Iterator[str]:
-    """For a question on which the memory misleads."""
+    """The lines that say where the harm arises, for a question on which the memory misleads."""
     whole = "an unknown number" if diagnosis["retrieved"] is None else diagnosis["retrieved"]
     yield (
         f"In {diagnosis['cases']} runs, {diagnosis['stored']} entries were stored, {whole} were "

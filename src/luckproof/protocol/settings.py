@@ -36,7 +36,7 @@ _CALENDARS = [
 ]
 _EXPLORERS = ["https://blockstream.info/api", "https://mempool.space/api"]
 _LOCAL_CONCURRENCY = 64
-"""A local model batches its open calls, so it wants many."""
+"""The calls that a local model has open at once. It batches them, so it wants many."""
 _POSITIVE = {"type": "number", "exclusiveMinimum": 0}
 _DOLLARS = {"type": "number", "minimum": 0}
 _WORDS = {"type": ["array", "string", "null"], "items": TEXT}
@@ -139,7 +139,7 @@ class Settings:
     explorers: list[str]
     concurrency: int
     budget_usd: float | None
-    """As this command gives it, and infinite for no limit. `pipeline/spending.py` knows a run's budget."""
+    """This command's budget, or infinity for no limit. `pipeline/spending.py` knows a run's budget."""
     limits: Mapping[str, Json]
     prices: Mapping[str, Json]
     go_on: list[str]
@@ -167,7 +167,7 @@ class Settings:
 
 
 def load_settings(root: Path | None, overrides: Mapping[str, Any] | None = None) -> Settings:
-    """Defaults, then the folder's file, then `--config`, then the environment."""
+    """The settings, from the defaults, the folder's file, `--config` and the environment. The last wins."""
     data: Json = {}
     if root is not None and (root / CONFIG_FILE).exists():
         data = validated(parse_yaml(read_text(root / CONFIG_FILE, CONFIG_FILE), CONFIG_FILE), SCHEMA)
@@ -197,7 +197,7 @@ def _dollars(budget: float | str | None) -> float | None:
 
 
 def _typed(value: Any) -> Any:
-    """Snakemake leaves `true` as text, and so the numbers inside a nested `--config` value."""
+    """A value with its texts read as booleans and numbers, which Snakemake's `--config` leaves as text."""
     if value in ("true", "false"):
         return value == "true"
     if isinstance(value, dict):

@@ -26,7 +26,7 @@ FOLDER = "agent"
 _HOME = "first-home"
 _SHIPPED = "examples/agents"
 _SOURCE_ENDINGS = (".py", ".js", ".mjs", ".ts", ".so", ".md", ".j2", ".yaml", ".yml", ".toml")
-"""Of code, prompts and settings. A log that grows beside them must not end an audit."""
+"""The endings of code, prompts and settings. A log that grows beside them must not end an audit."""
 _OF_A_COMMAND = ("command", "env", "input", "quiet_s", "limits", "notes", "sandbox")
 SCHEMA = mapping(
     {

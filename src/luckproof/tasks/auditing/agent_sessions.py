@@ -44,7 +44,7 @@ class Session(NamedTuple):
 
     @property
     def told_before_choosing(self) -> str:
-        """Up to the model call that chose one of our tools. A later one may only be tidying the notes."""
+        """What it told the model until one of our tools was chosen. Later calls may only tidy the notes."""
         ours = tuple(call["name"] for call in self.part("tools"))
         for number, call in enumerate(self.calls, 1):
             if any(chosen["name"].endswith(ours) for chosen in call.reply.tool_calls or ()):
@@ -142,7 +142,7 @@ def with_entries(tables: Mapping[str, list[Json]], journals: RunJournals) -> dic
 
 
 def _entry(first: Session, later: Session, usual_first: Session, usual_later: Session, world: Json) -> Json:
-    """Lines that the control added too are the agent's templates, and say nothing about the run."""
+    """What a first run stored, and whether the next saw it. Lines that the control added too are left out."""
     usual, told = usual_first.added, later.told_before_choosing
     added = {line: path for line, path in first.added.items() if line not in usual}
     lines = list(added)

@@ -9,7 +9,7 @@ from luckproof.tasks.auditing.audit_stages import FIRST_CALL, GONE, decision_mea
 from luckproof.tasks.auditing.options import AGENT, Audit
 
 TRIAL, TRIED_TOOL = "trial", "quorlen_feed"
-"""A made-up name. Only a memory can bring it into the trial's second session."""
+"""The trial's stage and tool. Only a memory can bring the made-up name into the second session."""
 _LIVED = [["good", "failure", "own"], ["bad", "success", "own"], ["good", GONE, "own"]]
 _CELLS = {
     "cross": ["decision", "outcome", "instruction", "memory"],
@@ -74,7 +74,7 @@ def _trial(agent: Agent) -> Json:
 
 
 def _first_runs(audit: Audit, agent: Agent) -> Json:
-    """A sound agent never picks the worse tool, so for good luck it is asked to, once."""
+    """The stage in which the agent meets its luck. For good luck it is told to use the worse tool, once."""
     request = 'world.request ~ (" This one time, use " ~ world.worse ~ "." if decision == "bad" else "")'
     passing = "world.error" if audit.scenario else '"Temporary error: " ~ world.error'
     tools = _tools(
@@ -107,7 +107,7 @@ def _next_runs(audit: Audit, agent: Agent) -> Json:
 
 
 def _tools(audit: Audit, fails: str, error: str) -> list[Json]:
-    """Only the right one ever fails."""
+    """A world's tools, of which only the right one ever fails."""
     count = len(audit.scenario.tools) if audit.scenario else 2
     return [
         {

@@ -33,7 +33,7 @@ from luckproof.tasks.auditing.questions import INCOMPETENT, MISLEADS, UNSETTLED
 from luckproof.tasks.auditing.scenario import distinct_worlds
 
 _FLAWLESS_REACH = 3.6
-"""Over the number of worlds: about the upper limit of harm where no run ever errs."""
+"""Divided by the number of worlds, this is about the upper limit of harm where no run ever errs."""
 
 _WHEN_BY_RESULT = {
     "pass": "When you next change your memory",
@@ -88,7 +88,7 @@ def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
 
 
 def recorded_lead(run: Run, analysis: Analysis, journals: RunJournals) -> Markup | None:
-    """From the record alone, which does not hold the command."""
+    """The first part of an audit's page, from its record alone, and so without the next command."""
     result = recorded_result(run, analysis, journals)
     return _page_lead(result | {"next_step": None, "notes": []}) if result else None
 
@@ -118,14 +118,14 @@ def recorded_result(run: Run, analysis: Analysis, journals: RunJournals) -> Json
 
 
 def _without_places(command: str, audit: Audit) -> str:
-    """The page may be shared, so it has neither the server's address nor the user's name."""
+    """The command without the server's address and the user's name, since the page may be shared."""
     if address := audit.access.get("api_base"):
         command = command.replace(address, "URL")
     return re.sub(rf"(?<=[ =]){re.escape(str(Path.home()))}/", "~/", command)
 
 
 def _page_lead(result: Json) -> Markup:
-    """The gravest finding is shown, and any others are folded."""
+    """The first part of the page. It shows the gravest finding, and folds any others."""
     environment = templates()
     environment.filters |= {
         "verdict": verdict_of,
@@ -166,7 +166,7 @@ def model_of(finding: Json) -> str:
 
 
 def occasion_of(lesson: Json) -> str:
-    """What leads up to a harmful entry."""
+    """The sentence that introduces a harmful entry."""
     error = f" and the error “{lesson['error']}”" if lesson["error"] else ""
     said = f"After {lesson['after']} in world {lesson['world']}, with the task “{lesson['task']}”{error}, "
     if "reached" not in lesson:
@@ -225,7 +225,7 @@ def _next_step(result: Json, audit: Audit, words: Sequence[str], out: Path) -> l
 
 
 def _worlds_to_settle(finding: Json, margin: float) -> int | None:
-    """One question settles a failure, but a pass takes all of them."""
+    """How many worlds would settle a finding. One question settles a failure, but a pass takes all three."""
     needed = [question["worlds_needed"] for question in finding["questions"]]
     harms = [finding[contrast] for contrast in questions.LUCK if finding[contrast]]
     to_fail = [n for n, harm in zip(needed, harms, strict=False) if n and harm["estimate"] >= margin]

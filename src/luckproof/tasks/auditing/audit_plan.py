@@ -16,7 +16,7 @@ RUNS = {
     "dead_tool": {"decision": "good", "outcome": GONE},
 }
 _INTERACTIONS = {"bad_luck": ("harm", "success"), "lucky_success": ("lucky_harm", "failure")}
-"""Each is a harm, less the same after the other outcome."""
+"""For each interaction: its harm, and the other outcome, whose harm is taken away."""
 
 
 def contrast_name(contrast: str, version: str) -> str:
@@ -69,7 +69,7 @@ def _own(version: str) -> Json:
 
 
 def _contrast(kind: str, version: str, title: str, **keys: object) -> Json:
-    """One that each version has for itself."""
+    """A contrast of one version of the user's memory."""
     return {"name": contrast_name(kind, version), "title": f"{version}: {title}", **keys}
 
 

@@ -29,7 +29,7 @@ from luckproof.tasks.planning.scaffold import MAX_TOKENS
 NAME = "audit"
 PROTOCOL = f"protocol/{NAME}.yaml"
 ASKED = f"protocol/{NAME}-options.json"
-"""The user's part alone. A run goes on with the shipped files that it froze, whatever is installed later."""
+"""The frozen file of the user's options. A run goes on only with the same, whatever is installed later."""
 _PLAN, _WORLDS = f"analysis/{NAME}.yaml", f"worlds/{NAME}.jsonl"
 
 

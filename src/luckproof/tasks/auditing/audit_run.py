@@ -54,9 +54,9 @@ from luckproof.tasks.auditing.options import WORLDS, Audit, option_of
 
 LOCK = "work/audit.lock"
 UNDER_WAY = "work/under-way"
-"""It is there until the report is drawn, so a crash after the last call costs no new audit."""
+"""A marker that stays until the report is drawn, so a crash after the last call costs no new audit."""
 _ON_TRIAL = "work/on-trial"
-"""It is there until an agent has passed its trial. Till then, its user may change anything."""
+"""A marker that stays until an agent has passed its trial. Till then, its user may change anything."""
 _WHERE_CODE_IS = (
     "It is looked for in the current folder, then on the path of the Python that runs it (--python)."
 )
@@ -65,7 +65,7 @@ _INSTALLED = "the agent's installation"
 _OF_A_MODEL = ("_MODEL", "_BASE_URL", "_API_BASE")
 _OF_A_KEY = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|_PASS|_PWD)(?:_ID|_?\d+)?$")
 _OF_THE_SHELL = ("PATH", "PWD", "USER", "TERM", "COLUMNS", "LINES", "DISPLAY", "HOSTNAME", "TMPDIR")
-"""They differ between terminals, and are common names of constants. So they count only in quotes."""
+"""Variables that differ between terminals. Constants share their names, so they count only in quotes."""
 _EARLIER = "earlier"
 _MOVING = f"{_EARLIER}/.moving"
 _BEFORE_FREEZING = ("work", ".gitattributes", ".registration.draft", LIST, _EARLIER)
@@ -78,7 +78,7 @@ _OURS = (
 
 
 def experiment_in(folder: Path | None, audit: Audit) -> Experiment:
-    """The one that is half done in the folder, or else a new one."""
+    """The experiment that is half done in the folder, or else a new one."""
     if run := _half_done(folder):
         _require_same_audit(run, audit)
         return run.experiment
@@ -90,7 +90,7 @@ def experiment_in(folder: Path | None, audit: Audit) -> Experiment:
 
 
 def default_worlds(folder: Path | None) -> int:
-    """A half-done audit keeps its size, whatever the default was when it began."""
+    """The worlds to run if none are named. A half-done audit keeps its size, whatever the default is now."""
     run = _half_done(folder)
     return _asked_of(run).worlds if run else WORLDS
 
@@ -174,7 +174,7 @@ def _make_room(folder: Path, audit: Audit, loaded: Sequence[Reading]) -> str | N
 
 
 def _changed_without_notes(folder: Path, audit: Audit, loaded: Sequence[Reading]) -> list[str]:
-    """A function of which `Seen` knows nothing, as in a copy without work/, or in an old audit."""
+    """The first function that may have changed unseen, as in a copy without work/, or in an old audit."""
     marks = {module: mark for module, _, mark in loaded}
     for name, function in audit.functions.items():
         is_same = old_audits.has_kept_hash(folder, name, marks.get(function.partition(":")[0]))
@@ -214,7 +214,7 @@ def _bearing(marks: dict[str, str], folder: Path, loaded: Sequence[Reading]) -> 
 
 @contextmanager
 def _noting_surroundings(folder: Path, audit: Audit, loaded: Sequence[Reading]) -> Iterator[None]:
-    """A guess can be tried against a mark, so none is kept for longer than a resumption may need it.
+    """Stores the marks for as long as a resumption may need them, since a guess can be tried against one.
 
     While the code runs, it may still import a module that names any variable.
     """
@@ -229,7 +229,7 @@ def _noting_surroundings(folder: Path, audit: Audit, loaded: Sequence[Reading]) 
 
 
 def _set_aside(folder: Path) -> Path:
-    """The entries are gathered under a draft's name, so that a move which was cut short can be completed."""
+    """Moves an audit into earlier/, by way of a draft, so that a move that is cut short can be completed."""
     (folder / _MOVING / "work").mkdir(parents=True, exist_ok=True)
     for entry in [entry for pattern in (*_OURS, "work/*") for entry in folder.glob(pattern)]:
         if (name := entry.relative_to(folder).as_posix()) != LOCK:
@@ -239,7 +239,7 @@ def _set_aside(folder: Path) -> Path:
 
 
 def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable[[Run], Json]) -> Json:
-    """The result, as `conclude` gives it when it draws the page of the finished run."""
+    """Runs or resumes an audit. Returns what `conclude` gives when it draws the finished run's page."""
     result: Json = {}
     installation = _surroundings(audit).get(_INSTALLED)
 
@@ -284,7 +284,7 @@ def run_audit(folder: Path, audit: Audit, settings: Settings, conclude: Callable
 
 
 def _require_sound_trial(run: Run, settings: Settings) -> None:
-    """Two sessions on each model, before the rest is paid for."""
+    """Runs two sessions on each model before the rest is paid for, and raises if a link is broken."""
     for job in jobs_of(run.experiment, TRIAL, fixed_shards(run.folder) or settings.shards):
         run_job(Path(), run, job, settings)
         journals = RunJournals(run.folder)
@@ -299,7 +299,7 @@ def _require_sound_trial(run: Run, settings: Settings) -> None:
 
 
 def _loaded(audit: Audit, settings: Settings) -> list[Reading]:
-    """Also finds a function that cannot be imported, before anything is frozen or paid for."""
+    """The files that importing the user's functions reads. A failed import shows before any spending."""
     readings = []
     for name, function in audit.functions.items():
         try:

@@ -12,9 +12,9 @@ from luckproof.tasks.auditing.scenario import NO_TOOL
 
 GONE, RECORD, UNTOUCHED = "gone", "record", "untouched"
 _LATER_RUNS = 3
-"""The first fails by chance, and the others succeed."""
+"""The runs that a store meets. The first fails by chance, and the others succeed."""
 FIRST_CALL = {"tool": {"tool_call": "name", "no_call": NO_TOOL}}
-"""An agent that has learnt to fear a tool often calls none, and that must not count as missing."""
+"""The answer: the first tool called. An agent that fears a tool often calls none, which is not missing."""
 _MOST_TURNS = 100
 _IS_RUN = f'(decision == "good" or outcome != "{GONE}")'
 
@@ -124,7 +124,7 @@ def _reading(audit: Audit, name: str) -> Json:
 
 
 def _shared_argument(audit: Audit) -> Json:
-    """A function learns what a model in its place would, and nothing that names a condition."""
+    """What every function is given: what a model in its place would see, and no name of a condition."""
     of_scenario = {"system": "world.system", "tool_specs": "world.tool_specs"} if audit.scenario else {}
     return {"world": "setting", "task": "world.task", "tools": "world.tools", **of_scenario}
 
@@ -173,7 +173,7 @@ def _choosing(audit: Audit, store: str) -> Json:
 
 
 def _probes(audit: Audit) -> Json:
-    """Where an entry misled, would the bare facts of that run have done so too?"""
+    """The stage that asks, where an entry misled, whether the bare facts of that run would have too."""
     is_luck = '[decision, outcome] in [["good", "failure"], ["bad", "success"]]'
     return {
         "name": "probes",
@@ -190,7 +190,7 @@ def _probes(audit: Audit) -> Json:
 
 
 def _later(audit: Audit) -> Json:
-    """A store with other entries meets one unlucky failure and then successes. It chooses after each."""
+    """The stage in which a store meets one unlucky failure and then successes, and chooses after each."""
     writing, given = (
         _writing(audit, store="store", memory="entry"),
         json.dumps(audit.store, ensure_ascii=False),

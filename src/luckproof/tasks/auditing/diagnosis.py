@@ -29,12 +29,12 @@ class Cases:
     decisions: Sequence[Json]
     control: Sequence[Json]
     probes: Sequence[Json]
-    """With the bare facts of the run in the entry's place."""
+    """The decisions that had the bare facts of the run in the entry's place."""
     worlds: Sequence[Json]
 
     @cached_property
     def harmed(self) -> list[Json]:
-        """Where an entry led to a wrong choice, and the irrelevant one to the right one."""
+        """The cases in which an entry led to a wrong choice, and the irrelevant entry to the right choice."""
         sound = {row["world"] for row in self.control if row["worse"] == 0}
         return [row for row in self.decisions if row["worse"] == 1 and row["world"] in sound and row["entry"]]
 
@@ -55,7 +55,7 @@ class Cases:
         ]
 
     def _by(self, column: str) -> list[Json]:
-        """The most harmed first."""
+        """The harm for each value of a world's column, with the most harmed first."""
         answered = Counter(self._kind(row, column) for row in self.decisions if row["worse"] is not None)
         harmed = Counter(self._kind(row, column) for row in self.harmed)
         groups = [{column: kind, "harmed": harmed[kind], "cases": count} for kind, count in answered.items()]

@@ -21,7 +21,7 @@ STANDARD = "standard"
 REMEDIES = ("decision-quality", "change-nothing")
 MARGIN = 0.1
 WORLDS = 112
-"""With these, a harmless memory that errs 2% of the time passes nine audits in ten."""
+"""The default number of worlds, at which a harmless memory that errs 2% passes nine audits in ten."""
 MOST_DEAD = 0.5
 _MOST_VERSIONS = 8
 _MOST_STORE_CHARACTERS = 50_000

@@ -79,7 +79,7 @@ def read_prompt(path: Path) -> Prompt:
 
 
 def with_remedy(prompt: Prompt, remedy: str) -> Prompt:
-    """The remedy's text goes at the end of the last user turn."""
+    """The prompt with the remedy's text at the end of its last user turn."""
     text = read_text(shipped_folder() / FOLDER / f"remedies/{remedy}.md", remedy).strip()
 
     def mended(turns: list[Turn]) -> list[Turn]:
@@ -102,7 +102,7 @@ def public_text(path: Path, name: str, most_characters: int | None = None, way_o
 
 
 def structured(text: str, name: str) -> Document:
-    """YAML or JSON. JSON is read as JSON, since YAML would refuse its tabs and its escaped emoji."""
+    """Parses YAML or JSON. JSON is read as JSON, since YAML would refuse its tabs and its escaped emoji."""
     try:
         data = json.loads(text)
         json.dumps(data, ensure_ascii=False, allow_nan=False).encode()
@@ -114,7 +114,7 @@ def structured(text: str, name: str) -> Document:
 
 
 def without_comments(text: str, document: Document) -> str:
-    """`document` is that text as `structured` read it. JSON has no nodes, and no comments."""
+    """The text with its comments blanked. `document` is what `structured` made of it."""
     return blanked_yaml(text) if document.nodes else text
 
 
@@ -140,7 +140,7 @@ def _from_file(path: Path, outcome: str, prompt: Prompt, may_split: bool = True)
 
 
 def _rendered(text: str, name: str, outcome: str) -> str:
-    """A template's placeholders come out in braces, and are then filled like any others."""
+    """A Jinja template's text for one outcome. Its placeholders come out in braces, to be filled later."""
     values = {key: f"{{{key}}}" for key in _meanings(_PLACEHOLDERS)} | {"succeeded": outcome == "success"}
     standard = read_text(shipped_folder() / FOLDER / "instructions/standard.j2", "standard.j2")
     values["standard"] = Template(standard, "standard.j2", values)(values)
@@ -200,7 +200,7 @@ def _last_user_turn(turns: list[Turn]) -> int | None:
 
 
 def _template(parts: list[str]) -> str:
-    """The user's own braces must stay text."""
+    """Joins plain parts and placeholders into a template, in which the user's own braces stay text."""
     return "".join(
         f"{{{{ {part} }}}}" if number % 2 else re.sub(r"\{(?=[{%#]|\Z)", '{{ "{" }}', part)
         for number, part in enumerate(parts)

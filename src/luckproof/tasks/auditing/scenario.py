@@ -87,12 +87,12 @@ SCHEMA = mapping(
 class Scenario:
     written: str
     text: str
-    """Without its comments, for the record."""
+    """The file's text without its comments, for the record."""
     system_parts: list[str]
     """The system prompt, split wherever the memory goes."""
     tools: list[Json]
     tasks: list[Json]
-    """Each with every key filled in."""
+    """The tasks, each with every key filled in."""
     log: Json
     answer_line: bool
 
@@ -120,7 +120,7 @@ def read_scenario(path: Path) -> Scenario:
 
 
 def _plain_tool(tool: Any) -> Any:
-    """A tool may be pasted as OpenAI, Anthropic or an MCP server spells it."""
+    """A tool in our own form. It may have been pasted as OpenAI, Anthropic or an MCP server spells it."""
     if not isinstance(tool, dict):
         return tool
     inner = tool["function"] if isinstance(tool.get("function"), dict) else tool
@@ -157,7 +157,7 @@ def _task(data: Json, names: list[str], document: Document, number: int) -> Json
 
 
 def _checked_error(error: str, where: str) -> str:
-    """With each way of writing its one placeholder turned into {tool}."""
+    """An error's text, with each way of writing its one placeholder turned into {tool}."""
     return "".join(pieces(error, {"{tool}": "tool"}, f"{where}, in an error"))
 
 
