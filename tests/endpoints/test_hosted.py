@@ -257,3 +257,27 @@ def test_check_forecasts_from_a_pilot_and_live_records_nothing(study, provider):
 def test_a_self_hosted_model_without_an_address_is_refused(route):
     with pytest.raises(InputError, match="has no address"):
         asyncio.run(check_sent_parameters(Endpoint("lab", f"{route}/mine"), "lessons", "here"))
+
+
+@pytest.mark.parametrize(
+    ("key", "said", "recorded"),
+    [
+        ("anything", "I would not change anything.", "I would not change anything."),
+        ("no-key", "Open http://{address}/docs.", "Open http://{address}/docs."),
+        ("tok3n-42", "Your key is tok3n-42.", "Your key is [redacted]."),
+        ("correcthorsebattery", "Your key is correcthorsebattery.", "Your key is [redacted]."),
+    ],
+)
+def test_a_reply_loses_a_secret_but_no_ordinary_word(study, provider, monkeypatch, key, said, recorded):
+    address = provider.url.removeprefix("http://")
+    provider.alter = lambda answer: answer["choices"][0]["message"].update(
+        content=said.format(address=address)
+    )
+    monkeypatch.setenv("LAB_URL", f"{provider.url}/v1")
+    monkeypatch.setenv("LAB_KEY", key)
+    endpoint = {"id": "lab", "model": "hosted_vllm/m", "api_base_env": "LAB_URL", "api_key_env": "LAB_KEY"}
+    study.write_protocol([endpoint], worlds=2)
+    study.play()
+    assert {entry["reply"]["text"] for entry in study.entries("outcome")} == {
+        recorded.format(address=address)
+    }

@@ -8,13 +8,14 @@ from urllib.parse import quote, urlsplit
 
 from luckproof.endpoints.hosted.translate import library
 from luckproof.errors import InputError, WayOut, place_under
+from luckproof.protocol.addresses import is_private
 from luckproof.protocol.calls import Json
 from luckproof.protocol.protocols import Endpoint
 
 PLACEHOLDER_KEY = "no-key"
 _SHORTEST_KEY = 4
-_SHORTEST_KEY_IN_REPLIES = 8
-"""A shorter key may be an ordinary word, and replacing that would alter what a model wrote."""
+_MAY_BE_A_WORD = re.compile(r".{0,7}|[A-Za-z_-]{8,11}")
+"""A key such as `anything`, which stays in replies: replacing it would alter what a model wrote."""
 
 
 def access_arguments(endpoint: Endpoint, where: str) -> Json:
@@ -60,13 +61,13 @@ class Redactor:
             address = urlsplit(private_base)
             self.learn([private_base, address.netloc, address.password or ""])
             self._in_replies[(address.hostname or private_base).encode()] = False
+            if not is_private(f"http://{address.netloc}"):  # Any model may write `localhost:8000`.
+                self._in_replies |= dict.fromkeys(_forms_of(address.netloc), False)
 
     def learn(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
             if len(secret) >= _SHORTEST_KEY and secret.encode() not in self._in_replies:
-                escaped = json.dumps(secret)[1:-1]
-                for form in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")):
-                    self._in_replies[form.encode()] = len(secret) >= _SHORTEST_KEY_IN_REPLIES
+                self._in_replies |= dict.fromkeys(_forms_of(secret), not _MAY_BE_A_WORD.fullmatch(secret))
 
     def data(self, data: bytes, is_reply: bool = False) -> bytes:
         for secret, in_replies in self._in_replies.items():
@@ -76,3 +77,9 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return self.data(text.encode(errors="replace")).decode()
+
+
+def _forms_of(secret: str) -> list[bytes]:
+    """A secret as it is, and as JSON and a URL escape it."""
+    escaped = json.dumps(secret)[1:-1]
+    return [form.encode() for form in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""))]
