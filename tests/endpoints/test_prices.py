@@ -248,3 +248,16 @@ def test_claude_caches_a_growing_conversation(study, provider, monkeypatch, with
     tally = total_tally(study)
     assert with_tools or tally.cost_usd < Price(3, 15).of(tally.tokens) / 2
     study.luckproof("verify", study.records)
+
+
+@pytest.mark.parametrize(("prompt_tokens", "input_", "output"), [(272_000, 2.5, 15), (272_001, 5, 22.5)])
+def test_a_very_long_prompt_is_counted_at_its_higher_price(
+    study, provider, monkeypatch, prompt_tokens, input_, output
+):
+    provider.alter = lambda answer: answer.update(
+        usage={"prompt_tokens": prompt_tokens, "completion_tokens": 50}
+    )
+    study.write_protocol([reached_by_variable(provider, monkeypatch, "openai/gpt-5.4")], 2)
+    study.configure(budget_usd="unlimited")
+    study.run()
+    assert total_tally(study).cost_usd == pytest.approx(40 * (prompt_tokens * input_ + 50 * output) / 1e6)

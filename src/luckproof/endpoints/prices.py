@@ -1,5 +1,6 @@
 """What tokens cost: live, in batches, in a tier and from a cache. An unknown price is None, not zero."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -31,6 +32,8 @@ class Price:
     writes_unasked: bool = False
     """Its provider caches every long prompt, and charges for that."""
     tiers: Mapping[str, float] = field(default_factory=dict)
+    long_prompts: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    """The factors on the input and output price of a call whose prompt has more than so many tokens."""
 
     def of(self, tokens: Sequence[float]) -> float:
         return (tokens[0] * self.input + tokens[1] * self.output) / 1e6
@@ -53,7 +56,9 @@ class Price:
         input_ += for_an_hour * (2 - CACHE_WRITE_SHARE)
         served = answer.get("service_tier") or counts.get("service_tier") or counts.get("serviceTier")
         tier = self.tiers.get(_tier_name(served) if served else tier_of(params), 1)
-        return self.of((input_, usage[1])) * tier
+        passed = max((tokens for tokens in self.long_prompts if usage[0] > tokens), default=0)
+        on_input, on_output = self.long_prompts.get(passed, (1, 1))
+        return self.of((input_ * on_input, usage[1] * on_output)) * tier
 
 
 _CACHE_COUNTS = (
@@ -101,7 +106,17 @@ def price_of(endpoint: Endpoint, settings: Settings) -> Price | None:
         cache_read_share=(listed.get("cache_read_input_token_cost") or input_) / input_,
         writes_unasked="gpt" in endpoint.model and bool(listed.get("cache_creation_input_token_cost")),
         tiers=tiers,
+        long_prompts=_long_prompt_factors(listed, input_, output),
     )
+
+
+def _long_prompt_factors(listed: Json, input_: float, output: float) -> dict[int, tuple[float, float]]:
+    factors = {}
+    for key, price in listed.items():
+        if price and (above := re.fullmatch(r"input(_cost_per_token_above_(\d+)k_tokens)", key)):
+            output_above = listed.get(f"output{above[1]}") or output
+            factors[int(above[2]) * 1000] = price / input_, output_above / output
+    return factors
 
 
 def batch_share(endpoint: Endpoint, settings: Settings) -> float:
