@@ -87,9 +87,9 @@ def test_a_choice_that_starts_another_is_drawn_only_for_its_own_share():
     decoding = pytest.importorskip("luckproof.endpoints.local.decoding")
     choices = [[1], [1, 0], [1, 0, 0], [2], [1, 5]]
     starts = [math.log(p) for p in (0.9, 0.7, 0.1, 0.05, 0.15)]
-    shares = [math.exp(own) for own in decoding._apart(choices, starts)]
+    shares = [math.exp(own) for own in decoding._without_longer_choices(choices, starts)]
     assert shares == pytest.approx([0.05, 0.6, 0.1, 0.05, 0.15])
-    assert decoding._apart([[1], [1, 0]], [-1.0, -1.0]) == [-math.inf, -1.0]
+    assert decoding._without_longer_choices([[1], [1, 0]], [-1.0, -1.0]) == [-math.inf, -1.0]
 
 
 def test_only_a_prompt_that_does_not_fit_is_too_long(tmp_path):

@@ -8,7 +8,7 @@ from luckproof.errors import Problem, WayOut
 from luckproof.protocol.calls import Json, Key, Reply, Request
 
 Tokens = tuple[int, int]
-"""Input and output."""
+"""Counts of input and output tokens."""
 _LASTING: dict[str, tuple[str, str | WayOut]] = {
     "key": ("the provider refused the key", "Export a valid one and run the same command."),
     "blocked": (
@@ -39,10 +39,10 @@ class Fault:
     kind: str
     """`transient`, `throttled` and `timeout` (slower than `timeout_s`) are retried. Any other is lasting."""
     message: str
-    """For the user alone: it is never published."""
+    """What went wrong, for the user alone: it is never published."""
     retry_after: float | None = None
     way_out: WayOut | None = None
-    """Where one is known that is more to the point than that of its kind."""
+    """Advice that is more to the point than the usual advice for this kind of fault."""
 
     @property
     def retryable(self) -> bool:
@@ -59,13 +59,13 @@ class Fault:
 class Attempt:
     result: Reply | Fault
     usage: Tokens | None = (0, 0)
-    """None where it is unknown, so that the attempt may have cost anything up to its limit."""
+    """The tokens used. None if unknown, and then the attempt may have cost anything up to its limit."""
     served_model: str | None = None
     received: Json | None = None
     provider: str | None = None
-    """Who served it, where a router says."""
+    """The provider that served the call, where a router names it."""
     cost_usd: float | None = None
-    """As the provider reports it."""
+    """The call's cost, as the provider reports it."""
     private: Json | None = None
     """What came and is not in `received`, since the study does not use it."""
     gateway_usd: float | None = None

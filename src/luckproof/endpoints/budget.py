@@ -30,12 +30,12 @@ LONG_REPLY_TOKENS = 16_384
 """Up to this limit, a live call reserves the most that it can cost. Beyond it, a run would crawl."""
 _TIMES_THE_MEAN = 2
 _REPLIES_TO_KNOW = 8
-"""A call reserves the most that it can cost until so many have come."""
+"""How many replies must come before a call may reserve less than the most that it can cost."""
 _UNPRICED_TOKENS = 65_536
 """What may be asked at once of a server that has yet to show whether it bills: under $5 at $75 a million."""
 _CALLS_CLAIMED_AHEAD = 8
 _SHARE_CLAIMED_AHEAD = 1 / 32
-"""Of the room that is left, so that one job cannot keep the others waiting."""
+"""The most of the remaining room that a job claims ahead, so that it cannot keep the others waiting."""
 _RETRY_S = 0.1
 
 
@@ -46,7 +46,7 @@ class BudgetUsedUpError(UnfinishedError):
 class _Claim(TypedDict):
     claim: float
     busy: bool
-    """Calls are under way, so some of the claim may come back."""
+    """Whether calls are under way, so that some of the claim may come back."""
 
 
 class _Spending:
@@ -60,7 +60,7 @@ class _Spending:
         is_default: bool,
         live: int = 0,
     ) -> None:
-        """`live` calls are in flight."""
+        """`live` is the number of calls in flight."""
         self._is_default, self._price = is_default, partial(price_of, path)
         self.replies = max(0, tally.metered - tally.reused) + tally.inner
         # A price that was given later also counts for the replies that had none.
@@ -114,7 +114,7 @@ class Budget:
         price_of: Callable[[str], Price | None],
         is_default: bool,
     ) -> None:
-        """`is_default` where the user has named no budget."""
+        """`is_default` is true where the user has named no budget."""
         self._is_default = is_default
         self._folder, self._journals, self._cap = folder, journals, cap
         self._price_of = cache(lambda journal: price_of(endpoint_of(journal)))
@@ -125,7 +125,7 @@ class Budget:
         self._settled: dict[Path, tuple[str, float]] = {}
         self._queue = asyncio.Lock()
         self.needed_usd = 0.0
-        """Once it is used up: the least budget that would let the next call leave."""
+        """Once the budget is used up: the least budget that would let the next call leave."""
         self.update()
 
     @property
@@ -192,7 +192,7 @@ class Budget:
                 pass
 
     def _has_enough_unpriced(self, journal: Journal, limit: int) -> bool:
-        """Calls with no price start few. If the server bills, they become more with each reply."""
+        """Whether enough calls with no price are in flight. If the server bills, each reply allows more."""
         tally, flying = journal.tally, self._in_flight[journal.name]
         replies = max(0, tally.answered - tally.reused) + tally.inner
         may_bill = not replies or tally.cost_usd > 0
@@ -208,7 +208,7 @@ class Budget:
 
     @contextmanager
     def _ledger(self) -> Iterator[dict[str, _Claim]]:
-        """On leaving, this job's claims are written."""
+        """Yields every job's claims, under a lock. On leaving, this job's claims are written."""
         path = self._folder / "work/budget.json"
         with locked(path.with_suffix(".lock")):
             try:

@@ -14,10 +14,10 @@ from luckproof.protocol.protocols import Endpoint
 
 CHARACTERS_PER_TOKEN = 4
 USUAL_LEAST_TOKENS = 1024
-"""A shorter prefix is not cached, and its mark is ignored at no cost."""
+"""The shortest prefix that Claude usually caches. A mark on a shorter one is ignored at no cost."""
 _LAST = -1
 _SURE_READ_SHARE = 0.5
-"""A mark must pay even if a read cost this much, so that it still pays where many reads miss."""
+"""The cautious price of a cache read in planning, so that a mark still pays where many reads miss."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Caching:
     """The index of the message to mark."""
     read: float = 0
     written: float = 0
-    """The shares of a stage's input tokens."""
+    """`read` and `written` are the shares of a stage's input tokens that come from and go to the cache."""
 
     def input_share(self, read_share: float) -> float:
         return 1 + self.read * (read_share - 1) + self.written * (CACHE_WRITE_SHARE - 1)

@@ -95,7 +95,7 @@ class Recorder:
 
 
 def _present(fields: Json) -> Json:
-    """The journal leaves out what is unknown, and marks that are not set."""
+    """The fields without those that are None or False, which the journal leaves out."""
     return {name: value for name, value in fields.items() if value is not None and value is not False}
 
 
@@ -178,14 +178,14 @@ class Caller:
             raise self.failure or error from None
 
     def stop_if_unwanted(self) -> None:
-        """Calls that are waiting for their turn would not notice by themselves."""
+        """Stops the caller if the run was told to stop. Calls that wait for their turn would not notice."""
         try:
             self.require_wanted()
         except LuckproofError as failure:
             self.stop(failure)
 
     def stop_unless_agreed(self, request: Request) -> None:
-        """The reply that showed the cost is paid for, so it is still used."""
+        """Stops further calls unless their cost is agreed. It does not raise: this reply is paid for."""
         try:
             if not self.failure:
                 self.require_agreed(request)
@@ -240,7 +240,7 @@ class Caller:
             raise DeferredCallError
 
     async def _wait_out_doubt(self) -> None:
-        """After a row of failed calls no other starts, until those under way have shown what it is."""
+        """After a row of failures, waits for calls under way. Raises on an outage or too many failures."""
         while self._failed.may_be_an_outage and self._trying and not self.stopped.is_set():
             await rest(_LOOK_AGAIN_S, self.stopped)
         if not self.failure and (self._failed.may_be_an_outage or self._failed.too_many):
@@ -324,7 +324,7 @@ class Caller:
         return result.counted(attempt.usage)
 
     def _was_cut(self, attempt: Attempt, seconds: float) -> bool:
-        """Whether it ended while the model may still have been at work."""
+        """Whether an attempt ended while the model may still have been at work."""
         fault, status = attempt.result, (attempt.received or {}).get("status")
         if not isinstance(fault, Fault) or fault.kind not in ("timeout", "transient"):
             return False

@@ -9,11 +9,11 @@ from contextlib import suppress
 from luckproof.protocol.protocols import Endpoint
 
 PER_MINUTE = 20
-"""New schemas that Anthropic takes. It publishes no figure, so this is the least that its users report."""
+"""How many new schemas Anthropic takes a minute. It gives no figure: this is the least that users report."""
 _SHRINK = 0.7
 _MAX_BACKOFF_STEPS = 6
 _CATCH_UP_S = 0.05
-"""A late wake-up is made up for by this much, or a busy machine would never reach the limit."""
+"""How much of a late wake-up is made up for. With none, a busy machine would never reach the limit."""
 
 
 def limits_new_schemas(endpoint: Endpoint) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from luckproof.protocol.calls import Json
 
 _NAMED_OTHERWISE = {"googlevertex": "google", "mancer": "mancer2", "claudeonaws": "claudeplatformonaws"}
-"""A request names a provider by its slug, and a reply by its name. Mostly only case and spacing differ."""
+"""The slugs whose provider has another name in a reply. For most, only case and spacing differ."""
 
 
 def preferences(params: Json) -> Json:
@@ -17,7 +17,7 @@ def preferences(params: Json) -> Json:
 
 
 def all_preferences(params: Json, stage_params: Mapping[str, Json]) -> list[Json]:
-    """An endpoint's usual ones, and those of each stage that has parameters of its own."""
+    """An endpoint's provider preferences: the usual ones, then those of each stage with its own params."""
     return [preferences(params | of_stage) for of_stage in ({}, *stage_params.values())]
 
 
@@ -36,7 +36,7 @@ def is_among(provider: str, slugs: Iterable[str]) -> bool:
 
 
 def provider_change(slugs: list[str], replies: Mapping[str, int]) -> str:
-    """From the replies by provider: the end of a sentence, unless one provider served all, as pinned."""
+    """Words on who served an endpoint, from its replies by provider. Empty if one served all, as pinned."""
     is_unpinned = slugs and not all(is_among(provider, slugs) for provider in replies)
     if len(replies) < 2 and not is_unpinned:
         return ""
@@ -47,6 +47,6 @@ def provider_change(slugs: list[str], replies: Mapping[str, int]) -> str:
 
 
 def _plain(name: str) -> str:
-    """Without the variant, as in `deepinfra/turbo`, which a reply does not show."""
+    """A provider's name or slug in one form, without a variant such as `/turbo`, which replies omit."""
     letters = re.sub("[^a-z0-9]", "", name.partition("/")[0].lower())
     return _NAMED_OTHERWISE.get(letters, letters)

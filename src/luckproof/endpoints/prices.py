@@ -12,10 +12,10 @@ from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.settings import Settings
 
 ASSUMED_OUTPUT_LIMIT = 131_072
-"""Where neither `max_tokens` nor a list says how long a reply can be."""
+"""A reply's most tokens, where neither `max_tokens` nor a list says how long it can be."""
 USUAL_BATCH_SHARE = 0.5
 CACHE_WRITE_SHARE = 1.25
-"""Of the input price, wherever a provider counts writes. To keep one for an hour costs twice that price."""
+"""A cache write's cost, as a share of the input price. One kept for an hour costs twice that price."""
 _CLAUDE_CACHE_READ_SHARE = 0.1
 SHIPPED_ON = "December 2026"
 
@@ -27,10 +27,10 @@ class Price:
     input: float
     output: float
     batch_share: float = USUAL_BATCH_SHARE
-    """1 where batches save nothing, or there are none."""
+    """A batch's cost as a share of the live price: 1 where batches save nothing, or there are none."""
     cache_read_share: float = 1
     writes_unasked: bool = False
-    """Its provider caches every long prompt, and charges for that."""
+    """Whether the provider caches every long prompt, and charges for that."""
     tiers: Mapping[str, float] = field(default_factory=dict)
     long_prompts: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     """The factors on the input and output price of a call whose prompt has more than so many tokens."""

@@ -10,7 +10,7 @@ from luckproof.protocol.calls import OK
 from luckproof.records.tally import RECENT_REPLIES, Tally
 
 MAX_MISSING = 20
-"""Of the last 100."""
+"""The most of the last 100 replies that may be missing, and of the last 100 calls that may fail."""
 _FAILED_IN_A_ROW = 3
 _SAME_AGE = 0.8
 

@@ -61,7 +61,7 @@ def write_zip(archive: Path, files: dict[str, Path]) -> None:
 
 
 def unpack_zip(archive: Path, folder: Path) -> Path:
-    """Returns its top folder. Entries are vetted before the first is written, and none outgrows its size."""
+    """Unpacks a zip, and returns its top folder. Entries are vetted first, and none outgrows its size."""
     try:
         with zipfile.ZipFile(archive) as packed:
             _vet(archive, packed.infolist(), shutil.disk_usage(folder).free)
@@ -110,7 +110,7 @@ def write_gzip(source: Path, target: Path) -> None:
 
 
 def unpack_gzip(source: Path, target: Path, limit: int) -> int:
-    """Returns the size. Gzip's own statement of it cannot be trusted, so the ratio is watched on the way."""
+    """Unpacks a gzip file, and returns its size. Its stated size may be false, so the bytes are counted."""
     target.parent.mkdir(parents=True, exist_ok=True)
     size = 0
     try:
@@ -130,7 +130,7 @@ class Opened:
     """A record, ready to be read."""
 
     folder: Path
-    """Laid out as a run's folder."""
+    """The record's files, laid out as a run's folder."""
     bagged_files: int | None = None
     registration_only: bool = False
 
@@ -147,7 +147,7 @@ def finish_bag(bag: Path, date: str, identifier: str) -> None:
 
 
 def _check_bag(bag: Path) -> dict[str, Path]:
-    """Returns the payload. Only files that are there get opened, whatever paths the lists name."""
+    """Checks a bag's checksums, and returns its payload. A listed path outside the bag is never opened."""
     files = files_under(bag)
     payload = {name: path for name, path in files.items() if name.startswith(f"{PAYLOAD}/")}
     listed = _read_checksums(bag, _MANIFEST)
@@ -168,7 +168,7 @@ def _check_bag(bag: Path) -> dict[str, Path]:
 
 @contextmanager
 def open_record(path: Path) -> Iterator[Opened]:
-    """A run's folder, a registration, a bundle, or a zip of one. Nothing at `path` is written to."""
+    """Opens a run's folder, a registration, a bundle, or a zip of one. Nothing at `path` is written to."""
     if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} does not exist.", way_out="Give a run's folder, a bundle or its archive.")
     with tempfile.TemporaryDirectory(prefix="luckproof-") as temporary:
@@ -199,7 +199,7 @@ def is_bag(folder: Path) -> bool:
 
 
 def record_folder(path: Path) -> Path:
-    """A bag's payload stands for the bag."""
+    """The resolved path or, if that is a bag's payload folder, the bag."""
     path = path.resolve()
     return path.parent if path.name == PAYLOAD and (path.parent / _DECLARATION).exists() else path
 

@@ -41,7 +41,7 @@ def request_digest(request: Json) -> bytes:
 
 
 def chained_line(previous: str, entry: Json) -> tuple[str, bytes]:
-    """A line's hash covers the previous line's hash and every byte after its own."""
+    """An entry's hash and line. The hash covers the previous hash, and every byte after itself."""
     body = orjson.dumps(entry)[1:]
     digest = hashlib.sha256(previous.encode() + body).hexdigest()
     return digest, b"".join((_PREFIX, digest.encode(), b'",', body, b"\n"))
@@ -66,13 +66,13 @@ class StoredHead(TypedDict):
 
 
 Heads = dict[str, StoredHead]
-"""By the journal's name."""
+"""The head of each journal, by the journal's name."""
 Inspect = Callable[[Entry, Entry | None], None]
-"""Is shown each entry, whole, and with a result its intent."""
+"""A callback that gets each entry with its whole request and, for a result, the call's intent."""
 
 
 class Journal:
-    """One file, read and checked whole. Only offsets stay in memory."""
+    """One journal file, read and checked whole. Of its entries, only offsets stay in memory."""
 
     def __init__(self, path: Path, inspect: Inspect | None = None) -> None:
         self.path = path
@@ -81,9 +81,9 @@ class Journal:
         self.inner: dict[str, Answer] = {}
         """The model calls that a session's program made. They are no calls of the study."""
         self.histories: dict[str, History] = {}
-        """Of the calls with a fault or a second attempt."""
+        """The history of each call that had a fault or a second attempt."""
         self.batched: dict[str, str] = {}
-        """The calls that wait in a batch, with its name."""
+        """The name of the batch in which each batched call waits."""
         self.format = 0
         self.tally = Tally()
         self.head = Head(0, _START)
@@ -105,7 +105,7 @@ class Journal:
         return self._whole(read_entry(line), offset, len(line))
 
     def long_texts(self) -> Iterator[str]:
-        """What a search of the file would miss: each long request as JSON, and the body sent for it."""
+        """Each long request as JSON, and the body sent for it. A search of the file would miss these."""
         for offset in self._texts.offsets:
             line = self._line_at(offset)
             yield from self._texts_of(read_entry(line)["long"], offset, len(line))
@@ -231,7 +231,7 @@ class Journal:
             history.add_fault(entry, self.head.lines + 1, self.tally.answered)
 
     def _damage(self, cause: str, offset: int | None = None) -> RecordError:
-        """Of the line at `offset`, or else of the one that is being read."""
+        """The error for a damaged line: the one at `offset`, or else the one that is being read."""
         place = f"line {self.head.lines + 1}" if offset is None else f"the line at byte {offset:,}"
         return RecordError(
             f"journal/{self.name}, {place}, is damaged: {cause}. Nothing was skipped or changed.",
@@ -240,7 +240,7 @@ class Journal:
 
 
 class JournalWriter(Journal):
-    """The one process that may append. A second one waits for the lock, or raises `BlockingIOError`."""
+    """A journal locked for appending. A second writer waits for the lock, or raises `BlockingIOError`."""
 
     def __init__(self, path: Path, header: Json, wait: bool = True) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -293,7 +293,7 @@ class JournalWriter(Journal):
 
     @cached_property
     def _finder(self) -> CopyFinder:
-        """A run that goes on must know its earlier texts, or each start would store them again."""
+        """A finder that knows the journal's earlier texts, so a resumed run does not store them again."""
         finder, start = CopyFinder(), 0
         for text in self.long_texts():
             finder.parts(text, start)
@@ -308,7 +308,7 @@ class JournalWriter(Journal):
 
     @property
     def version(self) -> str:
-        """What `version_of` gives, unless the file was changed by someone else."""
+        """The file's size and time, as `version_of` gives them unless someone else has changed the file."""
         return f"{self.size}@{os.fstat(self._descriptor).st_mtime_ns}"
 
     def require_in_place(self) -> None:
@@ -377,7 +377,7 @@ class JournalWriter(Journal):
 
 
 def _read_line(descriptor: int, offset: int) -> bytes:
-    """Without a file object, which takes longer to make than a line takes to parse."""
+    """The line at an offset. It uses no file object, which takes longer to make than a line to parse."""
     size = _USUAL_LINE_BYTES
     while True:
         chunk = os.pread(descriptor, size, offset)

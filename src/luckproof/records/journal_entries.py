@@ -12,7 +12,7 @@ class StoredFault(TypedDict):
     kind: str
     retry_after: NotRequired[float | None]
     message: NotRequired[str]
-    """Only formats 1 and 2 hold it."""
+    """The fault's text, which only formats 1 and 2 hold."""
 
 
 class LongRequest(TypedDict):
@@ -20,7 +20,7 @@ class LongRequest(TypedDict):
 
     keys: list[str]
     sha256: str
-    """With `keys`, all that most readers need of the request, so that they need not rebuild it."""
+    """The request's digest. Most readers need only this and `keys`, and so do not rebuild the request."""
     request: list[Part]
     body: list[Part]
 

@@ -22,11 +22,11 @@ class Sheet:
     is_model: bool
     created: str
     amendments: int
-    """How many the run had by then."""
+    """How many amendments the run had when the sheet was made."""
     measure: str
     per_cell: Annotated[int, Meta(ge=1)]
     labels: dict[str, str | None]
-    """For each call that was chosen. None where it was skipped."""
+    """The label of each call that was chosen. None where it was skipped."""
     previous: str | None = None
     """The SHA-256 of the sheet before it, or for the first, of the seal that chose the calls."""
 

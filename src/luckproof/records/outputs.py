@@ -93,7 +93,7 @@ class Outputs:
             path.replace(self.folder / new)
 
     def remove(self, names: Iterable[str], known: Collection[str] = ()) -> None:
-        """Clears these places. `known` are files that are luckproof's own by other evidence than the list."""
+        """Deletes luckproof's files, and moves others to kept/. `known` are luckproof's even if unlisted."""
         moved = []
         for name in list(names):
             if name in known or self.is_ours(name):

@@ -31,9 +31,9 @@ class Progress:
     calls_per_second: float = 0.0
     tally: Tally = field(default_factory=Tally)
     failing: list[str] = field(default_factory=list)
-    """The calls that stopped it, by using up their retries."""
+    """The calls that stopped the worker, by using up their retries."""
     format: int = 1
-    """Notes of format 1 did not name it. `save_progress` writes the current one."""
+    """The note's format, which format 1 did not name. `save_progress` writes the current one."""
 
 
 def _note_path(journal: Path) -> Path:
@@ -61,7 +61,7 @@ def last_note(journal: Path) -> Progress:
 
 
 def read_progress(journal: Path) -> Progress:
-    """The note where it is current, and otherwise what the journal itself says."""
+    """A journal's progress: from its worker's note where that is current, and otherwise from the journal."""
     note = last_note(journal)
     if is_locked(journal):
         return note
@@ -85,7 +85,7 @@ def read_progress(journal: Path) -> Progress:
 
 
 def require_whole(journal: Path) -> None:
-    """Paying again for calls that were deleted or rolled back by mistake would be worse than stopping."""
+    """Restores a rescued journal, or raises if one has lost replies: they must not be paid for twice."""
     _restore(journal)
     note = last_note(journal)
     noted_size = note.journal_version.partition("@")[0]
@@ -122,7 +122,7 @@ def _can_restore(journal: Path) -> bool:
 
 
 def _restore(journal: Path) -> None:
-    """Only ever appends, and only where the journal is the start of the copy."""
+    """Puts a journal's rescued copy back. It only appends, and only if the journal is the copy's start."""
     if not (rescued := work_path(journal, "rescued")).exists():
         return
     journal.parent.mkdir(parents=True, exist_ok=True)

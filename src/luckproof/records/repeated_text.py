@@ -18,7 +18,7 @@ _WORK_PER_STEP = 100
 _MOST_KEPT = 2**21
 _MOST_KNOWN = 1_000_000
 _PIECE = re.compile(r"(?s).{1,96}[^\\.}kv7。，।]{0,2000}")
-"""Ends before a fairly rare character, so that equal stretches of text soon fall into equal pieces."""
+"""A piece of text. It ends before a fairly rare character, so equal stretches soon fall into equal pieces."""
 
 
 class AbsurdTextError(ValueError):
@@ -28,7 +28,7 @@ class AbsurdTextError(ValueError):
 
 class _Line(NamedTuple):
     starts: list[int]
-    """Of each part, and then the end."""
+    """Where each part starts, and then where the last ends."""
     parts: Sequence[Part]
     size: int
     """The work of reading it."""
@@ -50,7 +50,7 @@ class LongTexts:
         self._parts_at = parts_at
         self._starts: list[int] = []
         self.offsets: list[int] = []
-        """Of the lines that have parts."""
+        """The file offsets of the lines that have parts."""
         self.length = 0
         self._kept: dict[int, _Line] = {}
         self._kept_size = 0
@@ -117,7 +117,7 @@ class CopyFinder:
 
     def __init__(self) -> None:
         self._places: dict[int, int] = {}
-        """Where a piece, or a text's whole beginning, first stood. Also each new piece with its place."""
+        """By hash, where a piece or a text's beginning first stood. Each new (piece, place) is a key too."""
 
     def parts(self, text: str, start: int) -> list[Part]:
         """Splits a text at `start` into new and copied parts. Later texts may copy from it."""
@@ -140,7 +140,7 @@ class CopyFinder:
     def _runs(
         self, pieces: list[str], ends: list[int], first: int, start: int
     ) -> Iterator[tuple[int, int, int | None]]:
-        """Ranges of pieces that are all new, or that stood together before, and then where."""
+        """Yields ranges of pieces, each with the place where it stood before, or None if it is new."""
         source: int | None = None
         for number in range(first, len(pieces)):
             piece, here = pieces[number], start + ends[number]

@@ -27,7 +27,7 @@ def fixed_shards(folder: Path) -> int | None:
 
 
 def fix_shards(folder: Path, wanted: int) -> int:
-    """The first call fixes the number: with another, a call would be looked for in the wrong file."""
+    """The run's number of shards. It is set once: with another, calls would be sought in the wrong file."""
     with locked(folder / "work/layout.lock"):
         if (shards := fixed_shards(folder)) is None:
             if journal_paths(folder):
@@ -53,7 +53,7 @@ def _key_text(journal: Journal, call: str) -> str:
 
 
 class RunJournals:
-    """Reads each journal once, when it is first needed."""
+    """A run's journals. Each is read once, when it is first needed."""
 
     def __init__(
         self,

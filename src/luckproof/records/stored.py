@@ -19,7 +19,7 @@ class _Versioned(msgspec.Struct):
 
 
 def decode(raw: bytes | str, kind: type[T]) -> T:
-    """Raises `ValueError` unless `raw` is JSON of that type. Keys that it does not declare are dropped."""
+    """Parses JSON as a `kind`, or raises `ValueError`. Keys that the type does not declare are dropped."""
     try:
         # Python's own parser, since it wrote these files: msgspec's refuses NaN and half a surrogate pair.
         return msgspec.convert(json.loads(raw), kind)
@@ -28,7 +28,7 @@ def decode(raw: bytes | str, kind: type[T]) -> T:
 
 
 def sound_lines(lines: Iterable[bytes | str], kind: type[T]) -> Iterator[T]:
-    """The lines that are of that type. For a list in which a merge or a crash can leave other lines."""
+    """Decodes each line as a `kind`, and skips any other line, such as a merge or a crash can leave."""
     for line in lines:
         with suppress(ValueError):
             yield decode(line, kind)

@@ -19,12 +19,12 @@ FORMAT = "1"
 TOLERANCE = 1e-8
 _BATCH_ROWS = 2_000
 _BATCH_ROWS_WITH_STATE = 200
-"""A state may have 250,000 characters, and a batch holds each whole."""
+"""Fewer rows at once, since each may hold a state of 250,000 characters."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _LONGEST_STATE_IN_CSV = 2_000
 _ONLY_IN_PARQUET = "[long: see the Parquet file]"
 _ZSTD_LEVEL = 3
-"""The lowest at which even the longest state is found again in the next row."""
+"""The lowest level at which zstd finds even the longest state again in the next row."""
 REPLIES = "replies"
 REPLY_COLUMNS = (
     Column("call", "string", "The call's key, as in the `call` column of the study's tables."),
@@ -42,7 +42,7 @@ REPLY_COLUMNS = (
 
 
 def reply_rows(journals: RunJournals) -> Iterator[Json]:
-    """One at a time, in the journals' order: all the texts of a large run would not fit in memory."""
+    """Yields a row for each reply, in the journals' order. A large run's texts would not fit in memory."""
     for journal in journals.all():
         stage, endpoint = journal.path.parent.name, endpoint_of(journal.path)
         for call, answer in journal.answers.items():
@@ -124,7 +124,7 @@ def write_csv(file: TextIO, columns: Sequence[Column], rows: Iterable[Json]) -> 
 
 
 def _for_csv(row: Json) -> Json:
-    """A state that holds a transcript repeats it in every round, and a CSV cannot store that once."""
+    """The row with a note in place of a long state, since a CSV would repeat a transcript in every round."""
     is_long = isinstance(state := row.get("state"), str | LongText) and len(state) > _LONGEST_STATE_IN_CSV
     return row | {"state": _ONLY_IN_PARQUET} if is_long else row
 
@@ -175,7 +175,7 @@ def csv_rows(path: Path, columns: Sequence[Column]) -> Iterator[Json]:
 def require_same(
     name: str, stored: Iterable[Json], recomputed: Iterable[Json], *, is_csv: bool = False
 ) -> None:
-    """Row by row, so that neither side is ever held whole."""
+    """Raises unless a stored table equals its recomputed one. Neither is ever held whole in memory."""
     for number, (found, expected) in enumerate(itertools.zip_longest(stored, recomputed), 1):
         if found is None:
             raise RecordError(f"{name} has {number - 1:,} rows, but the journal gives more.")

@@ -35,14 +35,14 @@ _OF_BATCH = Batch.__annotations__.keys() - {"calls", "replies", "sent"}
 
 class FinalFault(StoredFault):
     private: str | None
-    """The hash of its text."""
+    """The hash of the fault's private text."""
 
 
 class Repeats(NamedTuple):
     """What came before a call's reply."""
 
     attempts: int
-    """Those before the one that was answered, with or without a recorded result."""
+    """The attempts before the one that was answered, with or without a recorded result."""
     timed_out: bool
     """Whether one of them was slower than `timeout_s`, or was cut after a long silence."""
     only_turned_away: bool = False
@@ -63,7 +63,7 @@ class History:
     final_fault: FinalFault | None = None
     """The latest fault after which a worker stopped trying."""
     singled_out: bool = False
-    """That happened twice in the same way, and other calls were answered in between."""
+    """Whether workers gave up twice in a row on the same kind of fault, with other calls answered between."""
     _replies_before: int = 0
 
     @property
@@ -116,7 +116,7 @@ class Tally:
     reminded: int = 0
     """Replies to a reminder, which count in place of the first."""
     recent: list[str] = field(default_factory=list)
-    """Of one journal's last replies: `ok`, or why each is missing."""
+    """For each of one journal's last replies: `ok`, or why it is missing."""
     served: dict[str, int] = field(default_factory=dict)
     providers: dict[str, int] = field(default_factory=dict)
     """Replies by the provider that a router says served them."""
@@ -138,7 +138,7 @@ class Tally:
     unsure: int = 0
     """The attempts behind `unsure_tokens`."""
     cut: int = 0
-    """Those of them that ended in a timeout, or were cut on the way."""
+    """The `unsure` attempts that ended in a timeout, or were cut on the way."""
     batched: int = 0
     """Replies that came in a batch."""
     batches: dict[str, Batch] = field(default_factory=dict)
@@ -206,7 +206,7 @@ class Tally:
 
     @property
     def incomplete_batches(self) -> list[str]:
-        """Open ones that have ended, whose results kept lacking replies that the provider counts."""
+        """Open batches that have ended, and whose results kept lacking replies that the provider counts."""
         return [name for name, batch in self.batches.items() if batch["state"] == "incomplete"]
 
     def is_billed(self, batch: str) -> bool:

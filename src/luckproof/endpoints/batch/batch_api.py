@@ -32,7 +32,7 @@ class Remote:
 
     id: str
     name: str | None
-    """Ours, where the provider takes one."""
+    """Our name for the batch, where the provider takes one."""
     created: float
     calls: int | None
     ending: str | None
@@ -42,16 +42,16 @@ class Remote:
     cause: str = ""
     """Why it failed."""
     queue_is_full: bool = False
-    """It failed because the account may not have so much waiting at once."""
+    """Whether it failed because the account may not have so much waiting at once."""
     replies: int | None = None
     """How many calls it has answered, and so billed, where it says."""
     mixed_schemas: bool = False
-    """It failed because its requests must all have the same schema."""
+    """Whether it failed because its requests must all have the same schema."""
     expires: float | None = None
     provider: str | None = None
     """Who ran it, where a router says."""
     cost_usd: float | None = None
-    """Of the whole batch, as the provider reports it."""
+    """The cost of the whole batch, as the provider reports it."""
 
 
 class BatchApi(ABC):
@@ -102,7 +102,7 @@ class BatchApi(ABC):
         return f'{{"{self.id_key}":"{line_id}","{self.body_key}":'.encode() + body + b"}"
 
     async def upload(self, name: str, requests: IO[bytes]) -> str:
-        """Costs nothing, so it may be repeated. Returns the file's id."""
+        """Uploads the requests, where a file is needed, and returns its id. It is free to repeat."""
         return ""
 
     async def create(self, name: str, file_id: str, requests: IO[bytes]) -> Remote:
@@ -137,7 +137,7 @@ class BatchApi(ABC):
         await self._ask("GET", url, into=into)
 
     def _url_of(self, *parts: str) -> str:
-        """That of the account's batches, or of something under it."""
+        """The URL of the account's batches, or of something under it."""
         return "/".join([self._base + self.batches_path, *map(in_url, parts)])
 
     async def _ask(self, method: str, url: str, **options: Any) -> Any:

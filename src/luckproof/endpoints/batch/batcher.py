@@ -90,7 +90,7 @@ class Batcher:
         self._tracker = Tracker(api, self._offer, self._journal, self._settings, caller.stopped)
         self._setbacks = _Setbacks(self._settings.retries)
         self.is_not_offered = False
-        """The provider has no batches of this model, so under `batch=all` its calls go live."""
+        """Whether the provider has no batches of this model, so that under `batch=all` its calls go live."""
 
         self._adding = asyncio.Lock()
         self._draft: Draft | None = None

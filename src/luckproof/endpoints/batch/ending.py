@@ -53,7 +53,7 @@ def _note_no_result(journal: JournalWriter, call: str, ending: str, billed: bool
 
 
 def _limits_of(intent: Entry) -> Json:
-    """A result takes back exactly what its intent reserved, whatever the prices are by then."""
+    """The limits that an intent reserved. Its result frees exactly these, whatever the prices are by then."""
     return {key: value for key, value in intent.items() if key in ("most_tokens", "most_usd")}
 
 
@@ -107,7 +107,7 @@ class Results:
         return raw
 
     def _lines(self, offset: int) -> Iterator[tuple[int, bytes]]:
-        """Those from this offset on that are not blank, each with its own offset."""
+        """The lines from this offset on that are not blank, each with its own offset."""
         while True:
             self.file.seek(offset)
             if not (raw := self.file.readline(MAX_LINE_BYTES)):
@@ -135,7 +135,7 @@ class Collection:
     retries: int
     any_was_run: bool = False
     lasting_fault: Fault | None = None
-    """The first that no retry can mend. A refused request gives way to others, as it may be one prompt's."""
+    """The first fault that no retry can mend. A refused request, maybe one prompt's, gives way to others."""
 
     async def record(self, key: Key, request: Request) -> tuple[Reply | Fault | None, bool]:
         """The call's result, if it has a line, and whether that was its last try."""
@@ -182,7 +182,7 @@ class Collection:
         return [journal.open_intent(call)["batch_line"] for call in calls]
 
     def _note_no_line(self, key: Key) -> bool:
-        """A finished batch that has no line for a call has tried it. Returns whether for the last time."""
+        """Records a fault if a finished batch lacks a call's line. Returns whether it was the last try."""
         if self.remote.ending != "finished" or self.is_short:
             return False
         last_try = self._is_last_try(key)

@@ -11,7 +11,7 @@ from luckproof.protocol.settings import Settings
 
 ALL = "all"
 FIRST_BATCH_CALLS = 32
-"""Enough for the pause on missing replies to be decided, and cheap if a parameter is wrong."""
+"""The first batch's size: enough to decide a pause on missing replies, and cheap if a parameter is wrong."""
 _MB = 10**6
 
 
@@ -19,7 +19,7 @@ class Offer(NamedTuple):
     most_calls: int
     most_bytes: int
     hours: int
-    """After these the provider ends a batch, finished or not."""
+    """The hours after which the provider ends a batch, finished or not."""
     days_kept: int | None
     """Results can be fetched for at least this long after a batch's creation. None if no time is given."""
     can_cancel: bool = True
@@ -32,7 +32,7 @@ OFFERS = {
     "mistral": Offer(100_000, 512 * _MB, 24, None),
     "openrouter": Offer(50_000, 200 * _MB, 24, 30, can_cancel=False),
 }
-"""By LiteLLM's prefix. Gemini and Mistral would take more calls, but each is held in memory by its id."""
+"""The terms by LiteLLM's prefix. Gemini and Mistral would take more calls, but each id is held in memory."""
 OPENROUTER_PIN = ("only", "allow_fallbacks")
 """The only preferences that a batch takes."""
 
@@ -46,7 +46,7 @@ def can_batch(endpoint: Endpoint) -> bool:
 
 
 def is_batched(endpoint: Endpoint, settings: Settings) -> bool:
-    """One that is named is tried even if no batches of it are known, since a list can be out of date."""
+    """Whether an endpoint's calls go in batches. Under `all`, only where the price list shows a saving."""
     is_cheaper = ALL in settings.batch and batch_share(endpoint, settings) < 1
     return can_batch(endpoint) and (endpoint.id in settings.batch or is_cheaper)
 
@@ -78,7 +78,7 @@ def _obstacles(endpoints: Sequence[Endpoint]) -> str:
 
 
 def _obstacle(endpoint: Endpoint) -> str:
-    """Why it cannot be batched, if so."""
+    """Why an endpoint cannot be batched. Empty if it can."""
     if provider_of(endpoint) not in OFFERS:
         return f"Only models that start with {', '.join(f'{name}/' for name in OFFERS)} can."
     if provider_of(endpoint) != "openrouter":

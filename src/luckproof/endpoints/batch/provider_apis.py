@@ -33,7 +33,7 @@ _ENDINGS = {
     **dict.fromkeys(("cancelled", "CANCELLED"), "cancelled"),
     **dict.fromkeys(("failed", "FAILED"), "failed"),
 }
-"""By the providers' words for a batch that has ended."""
+"""Our word for a batch's ending, by each provider's word."""
 
 
 class AnthropicApi(BatchApi):
@@ -45,7 +45,7 @@ class AnthropicApi(BatchApi):
         return b'{"requests":['
 
     def include(self, wire: Wire) -> None:
-        """A schema goes out as `output_format`, which Anthropic refuses without its beta."""
+        """Adds a request's betas to the batch's. Anthropic refuses `output_format` without its beta."""
         listed = f"{self._headers.get(_BETAS, '')},{wire.headers.get(_BETAS, '')}"
         if betas := set(listed.split(",")) - {""}:
             self._headers[_BETAS] = ",".join(sorted(betas))
@@ -103,7 +103,7 @@ class GeminiApi(BatchApi):
             cursor = {"pageToken": page["nextPageToken"]}
 
     def _media(self, direction: str) -> str:
-        """Files travel under a prefix that comes before the API's version."""
+        """The base URL for an upload or a download, whose prefix comes before the API's version."""
         root, _, version = self._base.rpartition("/")
         if re.fullmatch(r"v\d\w*", version):
             return f"{root}/{direction}/{version}"
@@ -226,7 +226,7 @@ class OpenRouterApi(BatchApi):
         return replace(self._remote(batch), ending=None) if is_settling else self._remote(batch)
 
     async def download(self, url: str, into: IO[bytes]) -> None:
-        """Results come in pages, which hold what other providers give as lines."""
+        """Downloads the results, which come in pages, and writes them as lines like other providers'."""
         cursor: Json = {}
         while True:
             received = BytesIO()
@@ -264,4 +264,4 @@ APIS: dict[str, type[BatchApi]] = {
     "mistral": MistralApi,
     "openrouter": OpenRouterApi,
 }
-"""By LiteLLM's prefix."""
+"""Each provider's batch API, by LiteLLM's prefix."""

@@ -53,7 +53,7 @@ class _Place(NamedTuple):
     path: tuple[str, ...] = ()
     """The keys that lead to the body."""
     status: int | None = None
-    """None where it follows from the error in the body."""
+    """The response's status. None where it follows from the error in the body."""
 
 
 def read_line(raw: bytes) -> Line | None:

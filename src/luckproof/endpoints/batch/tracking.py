@@ -25,7 +25,7 @@ from luckproof.records.tally import Batch
 
 _CLOCKS_DIFFER_S = 24 * 3600
 _SETTLING_BACKOFFS = 120
-"""A request that was on its way during a kill may still create its batch: two minutes, by default."""
+"""How many backoffs a request cut off by a kill may take to create its batch: two minutes, by default."""
 _MOST_PAGES = 200
 _MINUTE = "%Y-%m-%dT%H:%MZ"
 T = TypeVar("T")
@@ -85,7 +85,7 @@ class Tracker:
         self._once_unseen: set[str] = set()
 
     async def create(self, draft: Draft, require_running: Callable[[], None]) -> None:
-        """Raises `ApiError` only where it is certain that no batch came of it."""
+        """Uploads and creates a batch. Raises `ApiError` only if it is certain that none was created."""
 
         async def upload() -> str:
             with draft.reopened() as requests:
@@ -122,7 +122,7 @@ class Tracker:
             return None
 
     def note_bill(self, name: str, remote: Remote) -> None:
-        """Once, before the batch's first result, so that none of them is also counted at its own price."""
+        """Journals a batch's provider and cost, once and before its results, so none is counted twice."""
         batch = self._journal.tally.batches[name]
         if (remote.provider or remote.cost_usd is not None) and "provider" not in batch:
             bill = {"provider": remote.provider, "cost_usd": remote.cost_usd}
@@ -209,7 +209,7 @@ class Tracker:
         await self._journal.sync()
 
     def _access(self, name: str) -> str:
-        """Tells whether a later search asks the same account. It is too short to give the key away."""
+        """A hash of the address and key, too short to reveal them. It shows if the account has changed."""
         return hashlib.sha256(f"{name} {self._api.access}".encode()).hexdigest()[:4]
 
     async def _patiently(self, step: Callable[[], Awaitable[T]]) -> T:

@@ -33,7 +33,7 @@ _STEERING = {
     "presence_penalty",
 }
 RESHAPED = {"tools", "tool_choice", "response_format", "thinking", "reasoning", "thinking_config", "metadata"}
-"""Each provider has its own shape for these."""
+"""The parameters for which each provider has its own shape."""
 _EFFORT = "reasoning_effort"
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _EFFORT_PLACES = ("reasoning", "thinking", "thinking_config", "output_config", "reasoning_config", "think")
@@ -57,7 +57,7 @@ _KNOWN_ROUTES = (
     *("openrouter", "ollama_chat", "deepinfra", "together_ai", "cerebras", "sambanova", "nvidia_nim"),
     *("lm_studio", "litellm_proxy"),
 )
-"""What LiteLLM does to a request on these routes is known, so nothing else may be in their bytes."""
+"""The routes on which LiteLLM's changes to a request are known, so nothing else may be in the bytes."""
 _MODEL_IN_URL = re.compile(r".*/(?:models?|deployments)/(.+?)(?::[a-z][A-Za-z]+|/converse|/chat/completions)")
 
 
@@ -197,7 +197,7 @@ def _tools(entries: list[Json]) -> list[Json]:
 
 
 def _compare_schemas(asked: Json, sent: Json, what: str) -> Iterator[Difference]:
-    """LiteLLM rewrites the keywords that a provider does not take, but never the fields or their options."""
+    """Yields how a sent schema differs. LiteLLM may rewrite keywords, but never fields or their options."""
     if _essence(asked) == _essence(sent):
         return
     ours, theirs = asked.get("properties") or {}, sent.get("properties") or {}

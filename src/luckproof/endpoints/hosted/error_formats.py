@@ -38,7 +38,7 @@ _KEY_CODES = {"invalid_api_key", "api_key_invalid", "authentication_error"}
 _MODEL_CODES = {"model_not_found", "invalid_model", "unknown_model", "model_decommissioned"}
 _TRY_AGAIN = (408, 409, 424, 425, 498, 499)
 GATEWAY_TIMEOUTS = (504, 524)
-"""The model may have gone on working behind the gateway."""
+"""The statuses of a gateway's timeout, behind which the model may have gone on working."""
 
 _FILTERED = re.compile(
     r"content exists risk|output blocked by content filtering"
@@ -70,9 +70,9 @@ class _Error(NamedTuple):
     fields: Json
     codes: set[str]
     message: str
-    """In lower case."""
+    """The provider's message, in lower case."""
     per_day: bool
-    """Google names the quota that ran out."""
+    """Whether Google names a daily quota as the one that ran out."""
 
 
 def read_error(status: int, data: Any, body: bytes) -> Attempt:

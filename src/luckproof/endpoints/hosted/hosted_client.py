@@ -120,7 +120,7 @@ class HostedClient:
         return wire
 
     async def read(self, asked: Json, status: int, body: bytes) -> Attempt:
-        """Keys go out of the bytes before they are read, and only what the study uses is for the record."""
+        """Reads a response, with keys taken out first. Only what the study uses is kept for the record."""
 
         async def read_stored(stored: bytes) -> Attempt:
             if len(body) > MAX_REPLY_BYTES:
@@ -143,7 +143,7 @@ class HostedClient:
         await self.session.close()
 
     def _arguments(self, asked: Json) -> Json:
-        """LiteLLM's, for a request as the journal stores it."""
+        """LiteLLM's arguments, for a request as the journal stores it."""
         call = call_arguments(asked)
         call["messages"] = self._caching.marked(call["messages"])
         return {"model": asked["model"], **call, **structured_arguments(asked), **self._access}
@@ -186,7 +186,7 @@ def no_connection(error: Exception, url: str, lead: str) -> Fault:
 
 
 def _with_signs_of_billing(attempt: Attempt, headers: Mapping[str, str]) -> Attempt:
-    """LiteLLM's proxy answers under the alias. Its headers give the cost, and the model behind that."""
+    """The attempt with a gateway's cost, or marked `may_be_billed` if a model that is only sold answered."""
     if isinstance(attempt.result, Fault) or attempt.cost_usd is not None:
         return attempt
     with suppress(ValueError):  # Zero may only mean that it knows no price.

@@ -57,7 +57,7 @@ def messages_to_send(request: Json) -> list[Json]:
 
 
 def _with_tool_turns(messages: Sequence[Message], model: str) -> Iterator[Json]:
-    """Results answer calls in their order. What a provider wants back goes only to the model it came from."""
+    """The messages, with ids that tie results to calls in order. Native parts go only to their own model."""
     used: set[str] = set()
     waiting: list[str] = []
     for turn in messages:
@@ -132,7 +132,7 @@ def _as_it_came(turn: Json) -> Iterator[Json]:
 
 
 def _in_parts(turn: Json) -> Iterator[Json]:
-    """LiteLLM puts a message's thinking first, and joins the assistant's messages in their order."""
+    """A turn, split before each call that has its own thinking: LiteLLM puts a message's thinking first."""
     part = {name: value for name, value in turn.items() if name != "tool_calls"}
     for call in turn.get("tool_calls", ()):
         if blocks := call.pop("thinking_blocks", None):
@@ -143,5 +143,5 @@ def _in_parts(turn: Json) -> Iterator[Json]:
 
 
 def _without_blank_text(turn: Json) -> Json:
-    """Beside a call, providers write no text as null, and LiteLLM would put words into a blank one."""
+    """The turn, with null for a blank text beside a tool call. LiteLLM would put words into a blank one."""
     return turn | {"content": None} if "tool_calls" in turn and not turn["content"].strip() else turn

@@ -76,7 +76,7 @@ def _chat(message: Json) -> Native:
 
 
 def _responses(items: list[Json]) -> Native:
-    """An item without its encrypted text only points to what OpenAI may not have stored."""
+    """The Responses API's call ids and encrypted reasoning. Other reasoning may not have been stored."""
     sealed = (item for item in items if item["type"] == "reasoning" and item.get("encrypted_content"))
     kept = [{key: item[key] for key in ("type", "id", "summary", "encrypted_content")} for item in sealed]
     calls = [{"id": item.get("call_id")} for item in items if item["type"] == "function_call"]
@@ -84,7 +84,7 @@ def _responses(items: list[Json]) -> Native:
 
 
 def _in_order(items: list[Json], has_tools: bool) -> Json:
-    """LiteLLM writes a message's reasoning, text and calls in that order, so any other begins a new part."""
+    """A turn, in parts wherever its order is not LiteLLM's: reasoning, then text, then calls."""
     parts: list[Json] = [{}]
     for item in items:
         if item["type"] == "function_call":
@@ -113,7 +113,7 @@ def _think_chunks(content: Any) -> list[Json]:
 
 
 def _blocks(blocks: Iterable[Json]) -> Native:
-    """Anthropic wants each block of thinking in its place, so one that is not first stays with its call."""
+    """Anthropic's call ids and thinking. A block that is not first stays with its call, to keep its place."""
     first: list[Json] | None = None
     waiting: list[Json] = []
     calls = []
@@ -154,7 +154,7 @@ def _filled(fields: Json) -> Json:
 
 
 def _storable(fields: Json) -> Json:
-    """As the journal would give it back. Raises a TypeError where the journal could not write it."""
+    """The fields as the journal would give them back. Raises a TypeError if it could not write them."""
     nested: Any = fields
     for _ in range(_JOURNAL_DEPTH):
         nested = [nested]

@@ -47,7 +47,7 @@ _ANSWER = {
 }
 _PLAIN_NAME = re.compile(r"\w[\w.:@+ -]*(/\w[\w.:@+-]*)?|\[private [0-9a-f]{3}\]|")
 _MOST_WORDS = 30
-"""Of an error's message, the reader goes by the first or the last few words."""
+"""The most words tried at each end of an error's message. The reader goes by the first or last few."""
 
 
 def for_the_record(attempt: Attempt, reader: Reader, request: Json) -> Attempt:
@@ -103,7 +103,7 @@ def known_fields(body: bytes, asked_for: str) -> bytes:
 
 
 def public_name(served: str, asked_for: str) -> str:
-    """vLLM and llama.cpp name a model by its path. A short hash of that still shows when it changes."""
+    """A served model's name, or a short hash where it may be a path, as with vLLM and llama.cpp."""
     if served in asked_for or _PLAIN_NAME.fullmatch(served):
         return served
     return f"[private {hashlib.sha256(served.encode(errors='replace')).hexdigest()[:3]}]"
@@ -145,7 +145,7 @@ def _with_less_under(key: Any, fields: Json, will_do: Callable[[Any], bool]) -> 
 
 
 def _ends(text: str) -> Iterator[str]:
-    """Ever longer runs of its first and its last words."""
+    """Ever longer runs of a text's first and last words."""
     words = text.split(" ")
     for count in range(min(len(words), _MOST_WORDS)):
         yield " ".join(words[:count])

@@ -22,7 +22,7 @@ from luckproof.endpoints.hosted.server_text import excerpt, mapping, one_line, p
 from luckproof.protocol.calls import OK, Json, Reply
 
 SCHEMA_WAIT_S = 20.0
-"""Anthropic counts new schemas by the minute, and names no wait."""
+"""The wait after Anthropic's limit on new schemas. It counts them by the minute, and names no wait."""
 _SCHEMA_LIMIT = "Grammar compilation rate limit exceeded"
 _VERDICTS = {
     "refusal": "refused",
@@ -42,7 +42,7 @@ _IMPLAUSIBLE_USD = 1e6
 
 
 def _read_turn(answer: Answer, data: Json, request: Json) -> Attempt:
-    """A turn's commentary, thinking and final answer stay apart, and go back so."""
+    """Reads an answer so that its commentary, thinking and final answer stay apart, also when sent back."""
     if answer.format == "responses":
         messages = [item for item in data["output"] if item["type"] == "message"]
         final = [item for item in messages if item.get("phase") != "commentary"]
@@ -78,7 +78,7 @@ def read_response(
 
 
 def read_failure(status: int, data: Any, body: bytes) -> Attempt:
-    """An error in the place of an answer. OpenRouter's own fields say more than its status does."""
+    """Reads an error that came in place of an answer. OpenRouter's own fields say more than its status."""
     error, said = mapping(mapping(data).get("error")), f"HTTP {status}: {excerpt(body)}"
     error_type = _error_type(error)
     if error_type:  # Some, such as `context_length_exceeded`, are other providers' codes.
@@ -100,7 +100,7 @@ def read_failure(status: int, data: Any, body: bytes) -> Attempt:
 
 
 def _fault_kind(error: Json) -> str | None:
-    """Only where the status would mislead."""
+    """The kind of fault that OpenRouter's fields give, where the status would mislead. Otherwise None."""
     if mapping(error.get("metadata")).get("reason") == "in_flight_budget_exhausted":
         return "throttled"
     if _error_type(error) == "token_limit_exceeded":  # A cap that follows from the account's credit.
@@ -135,7 +135,7 @@ def reported_cost(data: Json) -> float | None:
 
 
 def _error_type(error: Json) -> str:
-    """A batch's line has it in the error itself."""
+    """OpenRouter's `error_type`, from an error's metadata or, in a batch's line, from the error itself."""
     return str(mapping(error.get("metadata")).get("error_type") or error.get("error_type") or "")
 
 

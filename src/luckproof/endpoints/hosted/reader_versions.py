@@ -16,10 +16,10 @@ KEPT_OF_OVERSIZED = 2**16
 
 class Reader(NamedTuple):
     read_response: Callable[[int, bytes, Json], Attempt | None]
-    """From a status, a body and the journal's request. None leaves the format to LiteLLM."""
+    """Reads a status and a body, given the journal's request. None leaves the format to LiteLLM."""
     read_oversized: Callable[[int, bytes], Attempt] = read_oversized
     exact_requests: bool = True
-    """No request is sent whose bytes differ from what the journal says of it."""
+    """Whether a request is held back if its bytes differ from what the journal says of it."""
     lets_pass: Callable[[Difference, Json, Json], bool] = lambda difference, *_: difference.is_opaque
     """Whether a request with this difference from its record could have been sent."""
     read_through_litellm: Callable[[Json, bytes], Awaitable[Attempt]] | None = None

@@ -16,13 +16,13 @@ class Format(NamedTuple):
     path: str
     title: str
     routes: tuple[str, ...]
-    """Those whose servers speak it."""
+    """The routes whose servers speak this format."""
     turns: str
     """The field that holds the conversation."""
     limit: str
     """The field that limits a reply's tokens."""
     fields: frozenset[str]
-    """Those that are passed on. Any other could choose another model, or run up a bill that we cannot see."""
+    """The fields that are passed on. Any other could choose another model, or run up an unseen bill."""
 
 
 FORMATS = {
@@ -61,7 +61,7 @@ FORMATS = {
 }
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OWN_TOOLS = re.compile(r"function|custom|namespace|local_shell|apply_patch|(bash|text_editor|memory)_\d+")
-"""Those that the program runs. One that the provider runs would reach the web from inside the sandbox."""
+"""The types of tool that a program runs itself. A provider's tool would reach the web from the sandbox."""
 _OPENAIS_OWN = re.compile(r"openai/(responses/)?(gpt-(?!oss)|o\d)")
 _PATH = re.compile(r"/(chat/completions|responses|messages)(?=\?|\Z)")
 
@@ -109,5 +109,5 @@ def limit_in(body: Json) -> Any:
 
 
 def url_of(usual_url: str, format_: str) -> str:
-    """From the address at which the endpoint takes any other call."""
+    """The endpoint's address for a format, made from the one at which it takes any other call."""
     return _PATH.sub(FORMATS[format_].path, usual_url)

@@ -30,11 +30,11 @@ class Answer(NamedTuple):
     tokens: Tokens | None
     model: object
     format: str = ""
-    """Its name in `_FORMATS`."""
+    """The name of its format in `_FORMATS`."""
 
 
 def _visible_text(content: Any) -> str:
-    """Of a plain text, or of a list of parts."""
+    """The text without reasoning, from content that is a plain text or a list of parts."""
     if isinstance(content, str):
         return content
     parts = (part for part in content or [] if part.get("type", "text") in ("text", "output_text"))
@@ -42,7 +42,7 @@ def _visible_text(content: Any) -> str:
 
 
 def _tool_call(name: Any, arguments: Any) -> Json:
-    """Some formats give the arguments as the model wrote them, and others already parsed."""
+    """A tool call with its arguments as text. Some formats give them as written, and others parsed."""
     if not isinstance(name, str):
         raise TypeError("a tool call without a name")
     if not isinstance(arguments, str):
@@ -156,7 +156,7 @@ _FORMATS: dict[str, tuple[Callable[[Json], bool], Callable[[Json], Answer]]] = {
     "cohere": (lambda data: "message" in data and "finish_reason" in data, _read_cohere),
     "ollama": (lambda data: "done" in data, _read_ollama),
 }
-"""How each is recognised, and how it is read. The first that fits counts."""
+"""How each format is recognised, and how it is read. The first that fits counts."""
 _FINISHES = {
     OK: "stop end_turn stop_sequence eos eos_token complete completed tool_calls tool_call tool_use",
     "cut_off": "length max_tokens max_output_tokens model_length model_context_window_exceeded "

@@ -58,9 +58,9 @@ _FILLERS = ("", ".", "Please continue.", "[System: Empty message content sanitis
 
 class SentRequest(NamedTuple):
     turns: list[Turn] | None
-    """None where the messages were merged into one text, or are in a format of their own."""
+    """The turns. None where the messages were merged into one text, or are in a format of their own."""
     system: list[Turn]
-    """Those that the format keeps outside the conversation. They are then the first of `turns`."""
+    """The system turns that the format keeps outside the conversation. They are also the first `turns`."""
     settings: Json
     messages: list[Json]
     """The conversation as it was sent."""
@@ -81,7 +81,7 @@ def read_request(body: Json) -> SentRequest:
 
 
 def settings_of(fields: Json) -> Json:
-    """Flat, and under the names that OpenAI gives them."""
+    """A request's fields, flattened, and under the names that OpenAI gives them."""
     settings: Json = {}
     for key, value in fields.items():
         name = re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower()
@@ -100,7 +100,7 @@ def settings_of(fields: Json) -> Json:
 
 
 def _texts_of(content: Any) -> list[str]:
-    """Whatever is not plain text is spelled out, so that it can never pass for the prompt."""
+    """A message's texts. Whatever is not plain text is spelled out, so it can never pass for the prompt."""
     if isinstance(content, str):
         return [content]
     if isinstance(content, list):
@@ -196,7 +196,7 @@ class _Conversation:
         self.turns: list[Turn] = []
         self.links: list[_Link] = []
         self.reasoning: list[tuple[int, str]] = []
-        """Each text, after the number of turns before the assistant's that it belongs to."""
+        """Each text of reasoning, with the number of user and tool turns that came before it."""
         self._results_are_objects, self._others = results_are_objects, 0
         for message in messages:
             role = str(message.get("role", "assistant"))
@@ -271,7 +271,7 @@ def _is_same(asked: _Link, sent: _Link) -> bool:
 
 
 def _id_in(fields: Json) -> str | None:
-    """Takes it out. LiteLLM replaces the characters that Anthropic and Bedrock do not allow."""
+    """Pops a call's id, with `_` for the characters that LiteLLM replaces for Anthropic and Bedrock."""
     found = _take(fields, *_IDS)
     return re.sub(r"[^A-Za-z0-9-]", "_", str(found)) if found else None
 
@@ -281,7 +281,7 @@ def _take(fields: Json, *keys: str) -> Any:
 
 
 def _as_object(result: Any) -> str:
-    """Gemini takes a result as a JSON object. Any other text goes under `content`."""
+    """A tool's result as the JSON object that Gemini takes. Any other text goes under `content`."""
     if isinstance(result, str) and (parsed := json_object(result)) is not None:
         result = parsed
     return json.dumps({"content": result} if isinstance(result, str) else result, sort_keys=True)

@@ -47,5 +47,5 @@ def excerpt(body: bytes) -> str:
 
 
 def encodable(text: str) -> str:
-    """A reply cut in the middle of a character pair holds half of one, which UTF-8 cannot store."""
+    """The text with `?` for half a surrogate pair, which a cut reply can hold and UTF-8 cannot store."""
     return text.encode(errors="replace").decode()

@@ -17,19 +17,19 @@ from luckproof.protocol.calls import Json
 from luckproof.protocol.secrets import environment_secrets
 
 _LIFETIME_S = 30
-"""Some providers' headers hold a token that expires."""
+"""How long a stencil is reused. Some providers' headers hold a token that expires."""
 _MOST_STENCILS = 128
-"""Tools can differ from world to world, and each set of them needs its own."""
+"""How many stencils stay in memory. Each set of tools needs its own, and worlds can differ in theirs."""
 _MARKER_START = "luckproof-marker-7f3a"
 _MARKER_SENT = re.compile(rb"luckproof-marker-7f3a-(\d+)-(\xc3\xa9|\\u00e9|w)")
-"""Numbered, since LiteLLM may move the turns. A text's accent shows whether it escapes what is not ASCII."""
+"""A marker as sent: numbered, as LiteLLM may move turns, and with an accent to test its escaping."""
 _TEXTS = (
     *("content", "reasoning", "reasoning_content", "thinking", "text", "summary"),
     *("signature", "data", "encrypted_content", "thought_signature", "thought_signatures"),
 )
 _WORDS = ("id", "tool_call_id", "name")
 _PLAIN_WORD = re.compile(r"(?!srvtoolu_|.*__)[A-Za-z0-9_-]{1,40}")
-"""LiteLLM rewrites other ids, or reads a meaning into them."""
+"""An id or a name that LiteLLM leaves alone. It rewrites others, or reads a meaning into them."""
 _KEY, _BASE = "[api_key]", "[api_base]"
 ROUTES = ("openai", "hosted_vllm", "anthropic", "gemini", "mistral", "deepseek", "xai", "groq", "openrouter")
 

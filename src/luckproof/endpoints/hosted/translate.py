@@ -40,9 +40,9 @@ _OUR_VARIABLES = {
     "LITELLM_MODE": "PRODUCTION",
     "EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER": "True",
 }
-"""Without them it reads .env, and downloads a model map that changes its behaviour in mid-run."""
+"""Variables that keep LiteLLM from reading .env, and from downloading a model map that changes mid-run."""
 _PASSING_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "TIKTOKEN_CACHE_DIR")
-"""A shell sets these anew all the time, and LiteLLM's import the last one."""
+"""Variables that the cache ignores: a shell keeps setting them anew, and LiteLLM's import sets the last."""
 _MOST_ENVIRONMENTS = 32
 _LITELLMS_VARIABLE = re.compile("LITELLM_|LLM_HTTP_HANDLER")
 _AS_THE_USER_SET_THEM = {name: value for name, value in os.environ.items() if _LITELLMS_VARIABLE.search(name)}
@@ -138,7 +138,7 @@ def remembered(question: str, ask: Callable[[Any], Any]) -> Any:
 
 
 def _file_for(question: str) -> Path:
-    """LiteLLM reads hundreds of variables, so a change in any variable counts."""
+    """The cache's file for a question. It depends on the whole environment, of which LiteLLM reads much."""
     variables = sorted(v for v in (os.environ | _OUR_VARIABLES).items() if v[0] not in _PASSING_VARIABLES)
     setting = ascii([_versions(), variables])
     folder = user_cache_path("luckproof") / "translations-1" / sha256_text(setting)[:16]

@@ -97,6 +97,6 @@ def _plain(text: str) -> str:
 
 
 def _ends_turn(choice: Any) -> bool:
-    """Some versions say `length` even where the one token is the end of the turn, which has no text."""
+    """Whether the one token written ends the turn. Some versions then say `length`, but give no text."""
     written = (choice["message"].get(part) for part in ("content", "reasoning", "reasoning_content"))
     return choice.get("finish_reason") == "stop" or not any(written)

@@ -166,7 +166,7 @@ class Decoder:
     def _one_of(self, job: Job, label: str, before: list[int], choices: list[list[int]]) -> Asking[int]:
         found = iter((yield [question for choice in choices for question in self._along(before, choice)]))
         totals = [sum(next(found) for _ in choice) for choice in choices]
-        return _sample(job, label, (), torch.tensor(_apart(choices, totals)))
+        return _sample(job, label, (), torch.tensor(_without_longer_choices(choices, totals)))
 
     def _next_token(self, job: Job, node: Node, place: int, masked: Sequence[int]) -> Asking[int]:
         token = node.likeliest if job.params["temperature"] == 0 else None
@@ -191,8 +191,8 @@ class Decoder:
         return Reply(text, "cut_off") if full else None
 
 
-def _apart(choices: list[list[int]], totals: list[float]) -> list[float]:
-    """A text that starts with `10` starts with `1` too, so a choice gives up what longer ones take."""
+def _without_longer_choices(choices: list[list[int]], totals: list[float]) -> list[float]:
+    """Each choice's log-probability, less what longer choices that start with it take, as `10` from `1`."""
     kept = list(totals)
     for short in sorted(range(len(choices)), key=lambda number: -len(choices[number])):
         start = choices[short]

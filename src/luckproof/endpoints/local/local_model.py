@@ -28,7 +28,7 @@ _USUAL_ROWS = 64
 _NEW_TOKENS_PER_BATCH = 5000
 """Bounds what a batch adds to the cache, and the work that a kill can lose."""
 _CACHE_SHARE = 0.2
-"""Each step reads all the weights, so a large model wants large batches: up to this share of their bytes."""
+"""A batch's most cache, as a share of the weights' bytes. Each step reads them all, so large batches pay."""
 _SELF_CHECK_NATS = {"float32": 0.01, "bfloat16": 1.0}
 Finished = tuple[int, Reply, Tokens]
 
@@ -242,7 +242,7 @@ def _load(folder: Path, precision: str) -> tuple[Any, Any]:
 
 
 def _pack_linear_layers(model: Any) -> None:
-    """Leaves the model as it is on a build of torch that lacks these operators."""
+    """Lays out the linear layers' weights once for oneDNN, unless this build of torch lacks its operators."""
     for layer in model.modules():
         if type(layer) is torch.nn.Linear:
             try:

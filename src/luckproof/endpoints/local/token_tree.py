@@ -33,7 +33,7 @@ class Group:
 
 class KeyValueStore:
     def __init__(self, reserved_bytes: int) -> None:
-        """Reserved memory costs nothing until it is written, whereas growing by steps leaves holes."""
+        """`reserved_bytes` are taken at once: they are free until written, and growing leaves holes."""
         self._reserved_bytes = reserved_bytes
         self._layers: dict[int, Any] = {}
         self._groups: Sequence[Group] = ()
@@ -105,7 +105,7 @@ class TokenTree:
         self._free_slots: list[int] = []
         self._batch = 0
         self.waiting: list[Node] = []
-        """Added, and not yet computed. A parent comes before its children."""
+        """The nodes that are added, and not yet computed. A parent comes before its children."""
         self.positions_computed = 0
 
     @property

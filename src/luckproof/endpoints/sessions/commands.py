@@ -105,7 +105,7 @@ class Commands:
     async def _run_in(
         self, home: Path, session: Json, gateway: Gateway, listener: socket.socket | None
     ) -> Attempt:
-        """A sandbox has no `listener` yet, since it must open its own."""
+        """Runs a session in its home. `listener` is None for a sandbox, which must open its own."""
         port = listener.getsockname()[1] if listener else sandbox.PORT
         places = addresses(port, new_key(), self._caller.recorder.endpoint.model_name)
         places["home"] = str(home) if listener else sandbox.HOME
@@ -195,7 +195,7 @@ class _Process:
         self.exit_code: int | None = None
 
     async def start(self, walls: list[str], program: str, variables: dict[str, str]) -> socket.socket | None:
-        """Returns the socket on which a sandbox's calls come in."""
+        """Starts the launcher. For a sandbox, returns the socket on which its calls come in."""
         control, port = self._its_control.fileno(), sandbox.PORT if walls else 0
         most = self._most_home + 1, self._limits["memory_mb"] * 2**10, self._limits["processes"]
         launcher = [sandbox.PYTHON, "-I", "-S", "-c", _LAUNCHER, *map(str, (control, port, *most))]
@@ -243,7 +243,7 @@ class _Process:
             await asyncio.wait([ending, typing])
 
     async def end(self) -> None:
-        """The launcher ends everything once its socket closes, and a sandbox is empty when it has."""
+        """Ends the session by closing the launcher's socket. After a grace period, it is killed."""
         self._control.close()
         if process := self._process:
             self._process = None

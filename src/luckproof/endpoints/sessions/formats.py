@@ -59,7 +59,7 @@ def _text_of(turn: Json) -> str:
 
 def chat_completion(reply: Reply, ids: list[str], model: str, usage: list[int] | None) -> Json:
     """A reply in the format of Chat Completions. `ids` are for its tool calls."""
-    message: Json = {"role": "assistant", "content": reply.text or None if ids else reply.text}
+    message: Json = {"role": "assistant", "content": None if ids and not reply.text else reply.text}
     finish = _FINISHES.get(reply.status, "content_filter")
     if ids:
         calls = zip(ids, reply.tool_calls or (), strict=True)

@@ -28,9 +28,9 @@ _CALLS_OF_A_FUNCTION = 1000
 _FORMAT_AT = {f"/v1{format_.path}": name for name, format_ in FORMATS.items()}
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError)
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
-"""A program that garbles a request, or hangs up, is told so. Its user needs no traceback."""
+"""A logger that prints nothing. A program is told of its garbled request, and its user needs no traceback."""
 ServeTools = Callable[[web.BaseRequest, bytes, str], Awaitable[web.Response]]
-"""From a request, its body, and the one tool that its address names, if any."""
+"""Answers an MCP request, given its body and the one tool that its address names, if any."""
 
 
 def new_key() -> str:
@@ -185,7 +185,7 @@ class Gateway:
         return web.Response(body=orjson.dumps(answer), content_type="application/json")
 
     def _answer(self, key: Key, request: Request, reply: Reply) -> Json | None:
-        """A program gets only what the journal holds, so it cannot pass anything private on."""
+        """A reply in the program's format, made from the journal alone so that nothing private reaches it."""
         outcome = self._journal.entry_at(self._journal.inner[key.call].outcome_at)
         if request.relayed:
             data = parsed(received_bytes(outcome["received"]))

@@ -167,7 +167,7 @@ def _walk(home: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _mode_of(text: str) -> int:
-    """A registration keeps only a file's text."""
+    """A file's mode: executable if it starts with `#!`. A registration keeps only a file's text."""
     return 0o755 if text.startswith("#!") else 0o644
 
 

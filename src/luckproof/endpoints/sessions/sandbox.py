@@ -14,7 +14,7 @@ HOME = "/session"
 USERS_HOME = "/user"
 """Another name for the user's own home, in which a sandbox sees at most an installation."""
 PORT = 8750
-"""Of the gateway. Each sandbox has a loopback of its own, so all can have the same."""
+"""The gateway's port. Each sandbox has a loopback of its own, so all can have the same."""
 PYTHON = os.path.realpath(sys.executable)
 _SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
 _SYSTEM = [
@@ -22,7 +22,7 @@ _SYSTEM = [
     *(f"/etc/{name}" for name in ("alternatives", "ld.so.cache", "ssl/certs", "os-release", "fonts")),
 ]
 _INSTALLED_PARTS = ("bin", "lib", "lib64", "libexec", "ssl", "pyvenv.cfg")
-"""Never the whole prefix, which may be a project's folder or ~/.local."""
+"""What a sandbox sees of an installation. Never the whole prefix, which may be a project or ~/.local."""
 _SIGNS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "lib/python3*/os.py", "bin/node")
 _SCRATCH_BYTES = 256 * 2**20
 _MOST_LINKS = 40
@@ -73,7 +73,7 @@ def _why_no_sandbox() -> str:
 
 @cache
 def walls(programs: tuple[str, ...], study_folder: Path, also_installed: tuple[str, ...]) -> list[str]:
-    """Bubblewrap's words for all but the home."""
+    """The bubblewrap command that makes a sandbox, all but its home."""
     words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--cap-drop", "ALL"]
     words += ["--die-with-parent", "--new-session", "--as-pid-1", "--hostname", "localhost"]
     words += ["--uid", "1000", "--gid", "1000", "--proc", "/proc", "--dev", "/dev"]
@@ -98,7 +98,7 @@ def walls(programs: tuple[str, ...], study_folder: Path, also_installed: tuple[s
 
 
 def without_users_name(data: bytes) -> bytes:
-    """Programs put their installation's path into prompts and notes, which are published."""
+    """The data with the user's home folder renamed. Programs put paths into prompts, which are published."""
     home = os.fsencode(os.environ.get("HOME", "").rstrip("/"))
     is_a_persons = home.count(b"/") > 1  # /root names nobody.
     return data.replace(home + b"/", f"{USERS_HOME}/".encode()) if is_a_persons else data
@@ -145,6 +145,6 @@ def with_home(walls: Sequence[str], home: Path, accounts: Path, variables: Mappi
 
 
 def write_accounts(folder: Path) -> None:
-    """Programs look up their user and `localhost`, and the machine's own files name other people."""
+    """Writes a sandbox's passwd and hosts. Programs need them, and the machine's own name other people."""
     (folder / "passwd").write_text(f"agent:x:1000:1000::{HOME}:/bin/sh\n")
     (folder / "hosts").write_text("127.0.0.1 localhost\n")

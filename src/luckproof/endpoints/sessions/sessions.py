@@ -79,7 +79,7 @@ class Sessions:
     def _for_the_record(
         self, attempt: Attempt, gateway: Gateway, public: Callable[[bytes], bytes]
     ) -> Attempt:
-        """Where a model call got no reply, whatever the program made of that is no outcome."""
+        """A session's attempt without secrets. It is a fault if one of its model calls got no reply."""
         if failure := gateway.failure:
             is_used_up = isinstance(failure, OpenCallError) and not isinstance(failure, DeferredCallError)
             return Attempt(gateway.last_fault if is_used_up else Fault("interrupted", "the run stopped"))

@@ -25,7 +25,7 @@ class ScriptedTools:
 
     tools: Sequence[Json]
     calls: list[Json]
-    """Each call that came is added, up to one more than `most_calls`."""
+    """The tool calls that came, up to one more than `most_calls`."""
     most_calls: int
     _tries: Counter[str] = field(default_factory=Counter)
 
@@ -33,7 +33,7 @@ class ScriptedTools:
         return [tool for tool in self.tools if only in ("", tool["name"])]
 
     def call(self, name: str, arguments: Json, only: str) -> Json:
-        """The library checks neither a tool's name nor its arguments."""
+        """Answers and notes a tool call. It checks the name and arguments, which the library does not."""
         tool = next((tool for tool in self.offered(only) if tool["name"] == name), None)
         text, failed = json.dumps(arguments), True
         if not tool:
@@ -53,7 +53,7 @@ class ScriptedTools:
 
 
 class ToolServer:
-    """One for all the sessions of a job. It keeps no state: each request brings its session's tools."""
+    """The MCP server for all the sessions of a job. It keeps no state: each request brings its tools."""
 
     def __init__(self) -> None:
         logging.getLogger("mcp").setLevel(logging.CRITICAL)  # A client is told of its own mistakes.
@@ -74,7 +74,7 @@ class ToolServer:
     async def serve(
         self, tools: ScriptedTools, request: web.BaseRequest, body: bytes, only: str
     ) -> web.Response:
-        """The library speaks ASGI, and the gateway's server does not."""
+        """Answers one HTTP request, by translating between the gateway's server and the library's ASGI."""
         if request.method != "POST":  # A stateless server has no stream to listen to.
             return web.Response(status=405, headers={"Allow": "POST"})
         await self._is_up.wait()

@@ -77,7 +77,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Chain:
-    """Which headers count."""
+    """The chain whose headers are accepted: Bitcoin's, or a test chain."""
 
     test: bool = False
     """A test chain needs no difficulty, and so proves nothing."""
@@ -121,7 +121,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        """Safe to show: a node's address and password never are."""
+        """A name that is safe to show, which a node's address and password never are."""
         if self.is_node:
             return "your node"
         parts = urlsplit(self.url)

@@ -30,7 +30,7 @@ _ACCEPT = {"Accept": "application/vnd.opentimestamps.v1"}
 
 
 def stamp(file: Path, calendars: Sequence[str], required: bool) -> None:
-    """A proof holds a random nonce and cannot be made again, so one that exists is left alone."""
+    """Gets a file its proof from the calendars. An existing one stays: its nonce cannot be drawn again."""
     if proof_path(file).exists():
         return
     if not calendars:
@@ -120,7 +120,7 @@ def _fragment(url: str, message: bytes, body: bytes | None = None) -> Timestamp:
 
 
 def _allowed(url: str, calendars: Sequence[str]) -> bool:
-    """A proof names the address to ask, so it must not be able to name just any."""
+    """Whether a calendar that a proof names may be asked. A proof must not send us to just any address."""
     chosen = [calendar.rstrip("/") for calendar in calendars]
     # The public pools hand a digest on to calendars with other names.
     uses_pools = any(calendar in DEFAULT_AGGREGATORS for calendar in chosen)

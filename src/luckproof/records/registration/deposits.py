@@ -28,7 +28,7 @@ class Receipt:
     manifest: str
     """The SHA-256 of the manifest that the server gave to a reader without a token."""
     published: str
-    """Since when it has given that very file, by the server's clock."""
+    """Since when the server has given out that very manifest, by its own clock."""
 
 
 def time_of(text: str) -> datetime:
@@ -71,7 +71,7 @@ def receipt_of(manifests: Sequence[Manifest], policy: Timestamping) -> Receipt |
 
 
 def public_receipt(server: str, record: int) -> Receipt:
-    """What anyone can see there, without a token. `NotYetError` means that it is not open to them."""
+    """A record's receipt, from what anyone can see without a token. Raises `NotYetError` if not public."""
     address = f"{server}/api/records/{record}"
     try:
         fields = json.loads(_public(address))

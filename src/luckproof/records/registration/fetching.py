@@ -94,7 +94,7 @@ def fetch(url: str, body: bytes | None = None, headers: Mapping[str, str] | None
 def ask_all(
     ask: Callable[[S], T], servers: Sequence[S], seconds: float = PATIENCE_S
 ) -> list[T | UnavailableError]:
-    """Asks at once, under one deadline: a socket's timeout bounds neither a name look-up nor a trickle."""
+    """Asks all servers at once, under one deadline. A socket's timeout misses a slow look-up or trickle."""
     answers: list[T | UnavailableError] = [UnavailableError("no answer in time") for _ in servers]
 
     def record(position: int) -> None:

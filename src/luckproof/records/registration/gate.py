@@ -126,7 +126,7 @@ def standing(
 
 
 def describe(evidence: Evidence, chain: Chain) -> str:
-    """Completes "The registration is ..."."""
+    """The evidence in words that complete "The registration is ..."."""
     if evidence.header and chain.test:
         return f"in block {evidence.height} of a test chain, which proves nothing: it is not timestamped"
     if evidence.header:

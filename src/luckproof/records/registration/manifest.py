@@ -127,7 +127,7 @@ def manifest_folder(run_folder: Path, number: int) -> Path:
 def write_manifest(
     folder: Path, fields: Json, files: Mapping[str, str], documents: Mapping[str, str]
 ) -> None:
-    """The folder appears whole or not at all. `documents` are texts for people, hashed like the files."""
+    """Writes a manifest and its files, all or nothing. `documents` are texts for people, hashed alike."""
     draft = folder.with_name(f".{folder.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
     for path, text in {**files, **documents}.items():

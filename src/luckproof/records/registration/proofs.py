@@ -39,7 +39,7 @@ class Evidence:
 
     @property
     def block(self) -> int | None:
-        """The height that its header bears out."""
+        """The height of the proof's block, or None until a header bears it out."""
         return self.height if self.header else None
 
     @property
@@ -49,7 +49,7 @@ class Evidence:
 
 class _StoredHeaders(msgspec.Struct):
     headers: dict[Annotated[str, msgspec.Meta(pattern=r"^\d+\Z")], str]
-    """In hex, by height."""
+    """Block headers in hex, by height."""
 
 
 def proof_path(file: Path) -> Path:
@@ -71,7 +71,7 @@ def evidence_of(file: Path, chain: Chain) -> Evidence:
 
 
 def judge(proof: Timestamp, headers: Mapping[int, Header], chain: Chain) -> Evidence:
-    """The lowest block that bears the proof out. Raises if the headers contradict it."""
+    """A proof's evidence, from the lowest block that bears it out. Raises if the headers contradict it."""
     for height, header in headers.items():
         chain.check(header, height)
     calendars = len({url for _, url in pending_places(proof)})

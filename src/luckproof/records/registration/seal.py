@@ -28,7 +28,7 @@ class Seal(TypedDict):
     manifest: str
     heads: Heads
     other_runs: NotRequired[list[OtherRun]]
-    """Those that the registration could not list."""
+    """The study folder's runs that the registration could not list."""
 
 
 def seal_path(folder: Path, amendments: int) -> Path:

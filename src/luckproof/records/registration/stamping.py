@@ -97,7 +97,7 @@ def stamp_manifests(
 
 
 def _is_too_late_to_stamp(folder: Path, manifests: Sequence[Manifest], number: int) -> bool:
-    """The registration's stamp, or that of an amendment in its place, is read as one from before the data."""
+    """Whether data exist that a new stamp of the registration, or of its stand-in, would seem to precede."""
     if number == 0:
         return bool(journal_paths(folder))
     return number <= registration_number(manifests) and RunJournals(folder).tally().answered > 0
