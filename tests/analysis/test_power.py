@@ -303,3 +303,22 @@ def test_a_declared_design_is_sized_from_its_pilot_which_a_plan_can_take_over(st
     assert (found["world_spread"], found["noise"]) == pytest.approx((20, 8), rel=0.3)
     write(**pasted)
     assert power()["effect"] == from_pilot["effect"] == pytest.approx(10, abs=8)
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        ("above", ["To bound its distance from 100 under 5 when it is 100, ", " detect 101 in "]),
+        ("equivalence", ["To show that c is within 5 of 100 when it is 102 ", " equivalence at 100 in "]),
+    ],
+)
+def test_power_counts_from_the_value_that_a_contrast_is_tested_against(study, capsys, test, expected):
+    (study.root / "worlds/many.csv").write_text("name\n" + "".join(f"r{n}\n" for n in range(64)))
+    contrast = f"name: c, tier: confirmatory, plus: {{}}, against: 100, margin: 5, test: {test}"
+    more = "power: {studies: 100, worlds: [8]}\nassumed: {km: {mean: 102, world_spread: 4}}"
+    plan = yaml.safe_load(plan_text(contrast, more=more))
+    protocol = {**ANCHORING, "plan": plan, "endpoints": [{"id": "a", "model": "simulated/as-assumed"}]}
+    (study.root / "protocol/mine.yaml").write_text(yaml.safe_dump(protocol))
+    run_power(study.root, load_settings(study.root))
+    said = capsys.readouterr().out
+    assert all(words in said for words in expected), said

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from luckproof.analysis.plan.terms import EQUIVALENCE, Contrast
+from luckproof.analysis.precision import tidy
 from luckproof.protocol.calls import Json
 from luckproof.report.figure_style import ACCENT, DASHES, GREY, MARKERS, house_style, new_figure, saved
 from luckproof.report.numbers import counted, percent
@@ -77,11 +78,13 @@ def power_lines(diagnosis: Diagnosis) -> list[str]:
     is_equivalence = contrast.test == EQUIVALENCE
     goal, verb = f"To detect {contrast.name} = {expected:.4g}", "detect"
     if is_equivalence:
-        goal = f"To show that {contrast.name} is within {contrast.margin:g} of zero when it is {expected:.4g}"
+        within = f"within {contrast.margin:g} of {contrast.null}"
+        goal = f"To show that {contrast.name} is {within} when it is {expected:.4g}"
         verb = "show equivalence at"
     planned = [row for row in diagnosis.rows if row["worlds"] == diagnosis.planned_worlds]
+    no_effect = next((row for row in planned if row["truth"] == tidy(contrast.against)), None)
     powers = "; ".join(
-        f"{r['truth']:.4g} in {_share(r, 'claim')}" for r in planned if r["truth"] or is_equivalence
+        f"{r['truth']:.4g} in {_share(r, 'claim')}" for r in planned if r is not no_effect or is_equivalence
     )
     lines = [
         f"Simulated: {diagnosis.rows[0]['studies']:,} studies of {counted(diagnosis.endpoints, 'endpoint')} "
@@ -93,10 +96,10 @@ def power_lines(diagnosis: Diagnosis) -> list[str]:
         lines.append(
             f"To show it only in the worlds that are run, {_needed(diagnosis, expected, 'claim_here')}."
         )
-    if contrast.margin is not None and diagnosis.at(0) and not is_equivalence:
-        lines.append(
-            f"To bound it under {contrast.margin:g} when it is zero, {_needed(diagnosis, 0, 'bound')}."
-        )
+    if contrast.margin is not None and no_effect and not is_equivalence:
+        what = f"its distance from {contrast.null}" if contrast.against else "it"
+        needed = _needed(diagnosis, no_effect["effect"], "bound")
+        lines.append(f"To bound {what} under {contrast.margin:g} when it is {contrast.null}, {needed}.")
     return [
         *lines,
         f"The protocol's {diagnosis.planned_worlds:,} worlds ({diagnosis.costs[diagnosis.planned_worlds]}) "
