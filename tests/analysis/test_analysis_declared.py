@@ -1,6 +1,7 @@
 """The plan's keys on a declared design's tables, against planted effects and sums done apart."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -211,3 +212,14 @@ def test_without_figures_the_report_draws_cell_means_and_a_forest_plot():
     assert "told false: +" in levels.described
     assert study.plan.browser["answer"] == "y"
     assert not study.but(text=plan_text(HIGH_LESS_LOW, more="figures: []")).plan.figures
+
+
+@pytest.mark.parametrize(
+    ("count", "caption"), [(40, ""), (57, "These are the first 40 of 57 subgroups; the tables have all.")]
+)
+def test_a_figure_says_that_it_leaves_out_subgroups(count, caption):
+    crossed = {"anchor": ["low", "high"], "subject": [f"s{n}" for n in range(count)]}
+    study = Declared(plan_text(f"{HIGH_LESS_LOW}, by: subject"), planted(3), worlds=4, crossed=crossed)
+    found = replace(study.found, plan=replace(study.plan, figures=study.plan.figures[-1:]))
+    (levels,) = draw_figures(found)
+    assert (levels.described.count("subject s"), levels.caption) == (40, caption)

@@ -149,11 +149,15 @@ def _with_rows(found: Findings, spec: Json) -> Json:
     ]
     if "split" not in spec:
         return spec | {"rows": rows}
-    rows += [
+    subgroups = [
         {"label": f"{factor} {value}", "show": row["contrast"]}
         for factor in found.plan.contrasts[spec["split"]].splits
         for value, row in found.results.starting(f"{spec['split']}:{factor}=", POOLED).items()
-    ][:MOST_ROWS]
+    ]
+    rows += subgroups[:MOST_ROWS]
+    if len(subgroups) > MOST_ROWS:
+        caption = f"These are the first {MOST_ROWS} of {len(subgroups):,} subgroups; the tables have all."
+        spec = spec | {"caption": caption}
     return spec | {"rows": rows, "shows": [row["show"] for row in rows]}
 
 
