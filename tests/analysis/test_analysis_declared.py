@@ -223,3 +223,10 @@ def test_a_figure_says_that_it_leaves_out_subgroups(count, caption):
     found = replace(study.found, plan=replace(study.plan, figures=study.plan.figures[-1:]))
     (levels,) = draw_figures(found)
     assert (levels.described.count("subject s"), levels.caption) == (40, caption)
+
+
+def test_a_rule_that_asks_two_things_of_one_contrast_names_both():
+    rules = "rules: [{name: r, bounded: [c], above_zero: [c]}]"
+    study = Declared(plan_text(f"{HIGH_LESS_LOW}, margin: 1", more=rules), planted(3))
+    assert study.row("r")["verdict"] == "fail"
+    assert "The rule asks that this stay under 1 and come out higher." in said(study)

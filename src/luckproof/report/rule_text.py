@@ -84,8 +84,8 @@ def _in_general(found: Findings, rule: Rule, name: str) -> str:
 
 def _asks(plan: Plan, rule: Rule) -> str:
     wanted = {name: f"stay under {Scale.of(plan.contrasts[name]).small}" for name in rule.bounded}
-    wanted |= dict.fromkeys(rule.below_zero, "come out lower")
-    wanted |= dict.fromkeys(rule.above_zero, "come out higher")
+    for names, how in ((rule.below_zero, "come out lower"), (rule.above_zero, "come out higher")):
+        wanted |= {name: f"{wanted[name]} and {how}" if name in wanted else how for name in names}
     if len(kinds := set(wanted.values())) == 1:
         return f"{'this' if len(wanted) == 1 else 'each of these'} {kinds.pop()}"
     return ", and ".join(f"{title_of(plan.contrasts[name])} {how}" for name, how in wanted.items())
