@@ -29,21 +29,21 @@ class Estimator:
     version: int
     wording: Wording = field(default_factory=Wording)
     inference: str = GENERAL
-    """That of a plan which names none."""
+    """The `inference` of a plan that names none."""
 
     # How a run is amended. That is the pipeline's work, which `legacy/` cannot reach.
     sets_amended_apart: bool = True
-    """estimates.csv holds the registered results beside the amended ones. Else only the amended ones."""
+    """Whether estimates.csv holds the registered results beside the amended ones, or only the amended."""
     amendments_keep_planned_cells: bool = True
     stores_replacements_as_registered: bool = False
-    """The confirmatory rows of estimates.csv include a model that took another's place after replies."""
+    """Whether estimates.csv's confirmatory rows include a model that replaced another after replies."""
     keeps_first_judge: bool = True
-    """A judge that has a result stays the registered one. Else any that has not finished can be replaced."""
+    """Whether a judge with a result stays the registered one. Else any unfinished one can be replaced."""
 
     # Reading a plan.
 
     def check_plan(self, reader: PlanReader) -> None:
-        """Deals with the keys that this version lacks. A half-done run's files must still load under it."""
+        """Takes retired keys out of a plan, as faults: a half-done run's files must still load."""
         data = reader.data
         if data.get("inference") == BETTING:
             del data["inference"]
@@ -65,7 +65,7 @@ class Estimator:
     # From answers to verdicts.
 
     def heeded(self, doubts: Doubts) -> Doubts:
-        """Those that can make a verdict fragile."""
+        """The doubts that can make a verdict fragile under this version."""
         return doubts
 
     def weighs_endpoints_equally(self, plan: Plan) -> bool:
@@ -80,13 +80,13 @@ class Estimator:
     def claims(
         self, plan: Plan, contrast: Contrast, evidence: "Evidence", passed: "Flags", refuted: "Flags"
     ) -> "Integers":
-        """From those, and the tests that stand after Holm's adjustment, to what the verdict claims."""
+        """What a verdict claims, given the evidence and the tests that stand after Holm's adjustment."""
         from luckproof.analysis.verdicts import claims
 
         return claims(plan, contrast, evidence, passed, refuted)
 
     def explain(self, judged: "Judged", found: Fit) -> Note | None:
-        """Why the verdict says less than the interval suggests, where it does."""
+        """A note on why the verdict says less than the interval suggests. None if it does not."""
         from luckproof.analysis.judged_rows import why_unconfirmed, why_unrefuted
 
         return why_unrefuted(judged, found) or why_unconfirmed(judged, found)

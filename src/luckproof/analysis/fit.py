@@ -72,7 +72,7 @@ def _mark_validated(plan: Plan, labels: Labels | None, rows: Sequence[Json]) -> 
 
 
 class Analysis:
-    """One plan on one study's tables. `labels` are those by which the result is corrected."""
+    """The analysis of one study's tables under one plan. `labels` correct a judge's measure."""
 
     def __init__(
         self, plan: Plan, tables: Tables, panel: Sequence[Member], seed: str, labels: Labels | None
@@ -248,7 +248,7 @@ class Analysis:
             yield variant_row(contrast.name, POOLED, words.BOOTSTRAP, found)
 
     def other_side(self, labels: Labels) -> list[Json]:
-        """The judge's own estimates where the corrected ones are the result, and the other way round."""
+        """Robustness rows: the judge's own estimates if labels correct the result, else corrected ones."""
         plan = self.plan
         judge = Judge.of(plan, self.tables, self.ids, labels=None if plan.validate else labels)
         contrasts = [(c, judge.groups(c, self.pool)) for c in plan.contrasts.values() if c.is_judged]

@@ -17,7 +17,7 @@ from luckproof.analysis.intervals import ByWorld, Evidence, within
 from luckproof.analysis.sets import Floats, Groups
 
 _MOST_EXACT = 512
-"""With more distinct values than this, the saddle point alone is good to a part in a hundred of p."""
+"""The most distinct values for an exact p. Beyond it, the saddle point alone is good to 1% of p."""
 _STEP = 0.15
 _NODES = np.arange(0, 15, _STEP)
 _MOST_STEPS = 60
@@ -30,7 +30,7 @@ class _Side:
     errors: Floats
     """Each world's part in the estimate's error."""
     shares: Floats
-    """Its share of the sets."""
+    """Each world's share of the sets."""
 
     def p(self, distance: Floats) -> Floats:
         if self.errors.ndim == 1:
@@ -79,7 +79,7 @@ class Bound:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _both_sides(groups: Groups, totals: Sequence[ByWorld]) -> dict[int, _Side]:
-    """With one group, this is the proved bound, also where worlds have unequal numbers of sets.
+    """The tests in both directions. With one group they are proved, even for worlds of unequal size.
 
     With several, each world counts by its distance from its own group's mean, and the unseen world is of the
     kind that could move the contrast most.
@@ -178,7 +178,7 @@ def _area(poles: Floats, counts: Floats, skew: float) -> Floats:
 
 
 def _saddle(scaled: Floats, counts: Floats) -> Floats:
-    """Where the integrand is least, between its poles at 0 and 1. By Newton's method, within a bracket."""
+    """The integrand's least point between its poles at 0 and 1, by Newton's method within a bracket."""
     first, second = ((counts * scaled**power).sum(axis=-1, keepdims=True) for power in (1, 2))
     x = np.minimum((first + np.sqrt(first**2 + 4 * second)) / (2 * second), 0.5)
     low, high = np.zeros_like(x), np.ones_like(x)

@@ -18,9 +18,9 @@ from luckproof.protocol.calls import UNAVAILABLE, Json
 CORRECTION = ":correction"
 """A corrected row's key for the three numbers of `MatchedSets.correction`."""
 UNCORRECTED = ":uncorrected"
-"""Its key for the judge's own value."""
+"""A corrected row's key for the judge's own value."""
 FINEST = 1e-3
-"""No step counts as a smaller share of the range, so that worlds that all agree still get an interval."""
+"""The smallest step, as a share of the range, so that worlds that all agree still get an interval."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Grid:
         units: Set[str] | None = None,
         between: Mapping[str, float] | None = None,
     ) -> MatchedSets:
-        """The part's matched sets. With `between`, one holds a unit on all those endpoints, weighted."""
+        """The part's matched sets. With `between`, a set holds a unit on all those endpoints, weighted."""
         panel = np.array([self.endpoints.index(e) for e in between or endpoints], dtype=np.int64)
         cells = np.array([self.measure.cells.index(cell) for cell in part.weights], dtype=np.int64)
         signs, terms = np.array(list(part.weights.values()), dtype=float), part.terms
@@ -101,7 +101,7 @@ class Grid:
         )
 
     def with_ends_of(self, whole: "Grid") -> "Grid":
-        """Where a range has no end, the furthest value of the whole grid is to stand in for it."""
+        """The same grid, in which the furthest values of `whole` stand in for a range's open ends."""
         narrowed = self.narrowed and (lambda at: self.given(dict(at)).with_ends_of(whole.given(dict(at))))
         return replace(self, ends=whole.ends or (whole.values, whole.values), narrowed=narrowed)
 
@@ -123,7 +123,7 @@ def grid_of(
     first_of: Mapping[int, int] | None = None,
     is_corrected: bool = False,
 ) -> Grid:
-    """A measure's rows as a grid. One that involves an endpoint of `without` counts as unanswered.
+    """A measure's rows as a grid. A row that involves an endpoint of `without` counts as unanswered.
 
     The range grows to hold every value, since dropping those outside would select on the result.
     A world in `first_of` counts as that world, the first of its cluster.
@@ -187,7 +187,7 @@ def smallest_step(measure: Measure, replies: Floats) -> float:
 
 
 def _filled(grid: Grid, at: Integers, by_row: Floats, has_gaps: bool) -> Grid:
-    """From each row's place, and its numbers: its value, the share that is missing, and any correction."""
+    """The grid filled from each row's place and numbers: its value, missing share and any correction."""
     order = np.argsort(by_row[:, 0])  # So that sums do not depend on the order of the rows.
     at, (found, lost, *correction), shape = at[order], by_row[order].T, grid.planned.shape
 

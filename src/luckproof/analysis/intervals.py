@@ -13,7 +13,7 @@ from luckproof.analysis.sets import Flags, Floats, Groups, Integers
 STAKE = 0.75
 """The share that a bet stakes, of the most that it could without the risk of ruin."""
 _SKEW_OF_EVENTS = 0.75
-"""Set by simulation, so that rates keep their coverage at about the width of Wilson's interval."""
+"""The skew, in rare events, that gets no room. Simulated to keep rates' coverage at about Wilson's width."""
 
 PValue = Callable[[float, int], Floats]
 """The one-sided p-value for a contrast above a value (direction 1), or below it (direction -1)."""
@@ -58,7 +58,7 @@ class ByWorld:
     sums: Floats
     sizes: Integers
     answered: Integers
-    """Each world's usable sets. They are its size, unless it is evened."""
+    """The number of each world's usable sets. It equals `sizes`, unless the totals are evened."""
     is_drawn: bool = False
     """As in `MatchedSets`."""
 
@@ -82,7 +82,7 @@ class ByWorld:
 
 
 def by_world(groups: Groups) -> list[ByWorld]:
-    """The groups share one axis of worlds."""
+    """Each group's totals by world, on one axis of worlds that the groups share."""
     worlds = np.unique(np.concatenate([group.world for group in groups]))
     totals = []
     for group in groups:
@@ -100,7 +100,7 @@ def by_world(groups: Groups) -> list[ByWorld]:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def clustered_t(groups: Groups, totals: Sequence[ByWorld], alpha: float) -> Evidence:
-    """Errors clustered by world, with a term for rare events, and room for the longer tail."""
+    """A t interval clustered by world, with a term for rare events, and room for the longer tail."""
     estimate, errors, freedom = errors_of(totals, [total.effective_worlds for total in totals])
     event = np.sqrt(
         sum((g.rare_event / t.answered.sum(axis=-1)) ** 2 for g, t in zip(groups, totals, strict=True))
@@ -210,12 +210,12 @@ def errors_of(
 
 
 def varies(variance: Floats, estimate: Floats) -> Flags:
-    """Rounding leaves a tiny variance where the contrast is the same in every world."""
+    """Whether a variance is more than what rounding leaves where the contrast is the same in every world."""
     return np.asarray(np.sqrt(variance) > NEGLIGIBLE * np.maximum(np.abs(estimate), 1))
 
 
 def within(groups: Groups, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Cut at the possible values, and rounded so that no verdict hangs on a library's last bits."""
+    """Limits cut to the possible values, and rounded so that no verdict hangs on a library's last bits."""
     least, most = (sum(group.possible[end] for group in groups) for end in (0, 1))
     low, high = np.maximum(low, least), np.minimum(high, most)
     return np.asarray(low).round(10), np.asarray(high).round(10)

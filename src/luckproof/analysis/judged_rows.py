@@ -106,7 +106,7 @@ class JudgedRows:
         }
 
     def _worlds_to_settle(self, judged: Judged, found: Fit, endpoint: str) -> int | None:
-        """At the share of Holm's threshold that the contrast is sure of."""
+        """About how many worlds would settle a verdict, at the strictest of Holm's thresholds."""
         plan, contrast, evidence = self.plan, judged.contrast, judged.weighed.evidence
         assert evidence.second
         p, tests = evidence.second(contrast.against, 1 if evidence.estimate > contrast.against else -1), 1
@@ -142,7 +142,7 @@ def why_unconfirmed(judged: Judged, found: Fit) -> Note | None:
 
 
 def _why_short(judged: Judged, found: Fit, is_inside: bool = False) -> Reason:
-    """It is Holm's adjustment, unless the general interval does not lie where the first does."""
+    """Why a test failed: Holm's adjustment, unless the general interval does not lie where the first does."""
     contrast = judged.contrast
     if not judged.weighed.evidence.general or found.general_low is None or found.general_high is None:
         return Reason.FAILS_HOLM
@@ -153,7 +153,7 @@ def _why_short(judged: Judged, found: Fit, is_inside: bool = False) -> Reason:
 
 
 def why_unrefuted(judged: Judged, found: Fit) -> Note | None:
-    """The same where the interval alone would suggest `reversed` or `different`."""
+    """Why the verdict is not `reversed` or `different`, where the interval alone would suggest it."""
     contrast = judged.contrast
     if found.low is None or found.high is None or judged.claims & (POSITIVE | NEGATIVE):
         return None
@@ -175,7 +175,7 @@ def _holds(
     factor: str,
     split: Mapping[str, Contrast],
 ) -> Json:
-    """Each level must make every claim that the whole makes. That needs no adjustment for their number."""
+    """A `holds_in_each` row: it passes if each level makes the whole's claims, which needs no adjustment."""
     whole = main[name]
     word = verdict(whole.contrast, whole.claims)
     failing = [value for value, c in split.items() if loses_a_claim(whole.claims, main[c.name].claims)]

@@ -131,7 +131,7 @@ def by_inference(plan: Plan, whole: Groups, is_cell: bool) -> Weighed:
     general = cache(bound.p)
 
     def p(value: float, direction: int) -> Floats:
-        """What is proved of all worlds like these needs no further room for these."""
+        """The p-value for these worlds. A general one that is proved holds for them too, so it caps this."""
         usual = first.p(value, direction)
         return np.minimum(usual, general(value, direction)) if bound.is_proved else usual
 
@@ -140,7 +140,7 @@ def by_inference(plan: Plan, whole: Groups, is_cell: bool) -> Weighed:
 
 class Judge:
     def __init__(self, plan: Plan, grids: Mapping[str, Grid], worlds: Iterable[Json]) -> None:
-        """`worlds` is the table from which kinds of world are read."""
+        """Judges a plan's contrasts on these grids. `worlds` is the table that gives the kinds of world."""
         self.plan, self.grids, self.worlds = plan, grids, worlds
         self._units: dict[tuple[str, str], dict[str, set[str]]] = {}
 

@@ -77,7 +77,7 @@ def _design(measure: Measure, model: Model) -> Floats:
 
 
 def _answers(judge: Judge, model: Model) -> Answers:
-    """One for each point of each set that has a value there. Its samples are averaged, as for a contrast."""
+    """The values to fit: one for each answered point of each set, with its samples averaged."""
     whole, found = judge.grids[model.measure], []
     measure = whole.measure
     for number, (cell, kind) in enumerate(_points(measure, model)):
@@ -122,7 +122,7 @@ def _is_known(design: Floats) -> list[bool]:
 
 
 def _fewest_worlds(measure: Measure, model: Model, answers: Answers) -> int:
-    """Among the levels that a term compares. A small group of worlds decides how little is known."""
+    """The fewest worlds at any level that a term compares. A small group decides how little is known."""
     levels, fewest = _levels(measure, model), []
     for factors in {tuple(factor for factor, _ in term) for term in model.terms}:
         numbers: dict[tuple[str, ...], int] = {}
@@ -189,7 +189,7 @@ def firth(design: Floats, point: Integers, values: Floats, worlds: Integers) -> 
 
 
 def equal_contrasts(plan: Plan, model: Model) -> dict[Term, tuple[str, str, int]]:
-    """The terms that weigh the cells as a contrast does: its name and title, and -1 for opposite signs."""
+    """For each term that equals a contrast: that contrast's name and title, and -1 for opposite signs."""
     measure = plan.measure(model.measure)
     points, design, found = _points(measure, model), _design(measure, model), {}
     terms = zip(model.terms, np.linalg.pinv(design, rcond=1e-10), _is_known(design), strict=True)
@@ -212,7 +212,7 @@ def _candidates(plan: Plan, measure: Measure) -> Iterator[tuple[str, Contrast]]:
 
 
 def _weights_at(contrast: Contrast, points: Sequence[Point]) -> Floats | None:
-    """None unless these points hold all that the contrast weighs."""
+    """The contrast's weight on each point. None unless these points hold all that it weighs."""
     levels, total = contrast.measure.uncrossed, np.zeros(len(points))
     for part in contrast.signed_parts:
         share = 1 / math.prod(len(levels[factor]) for factor, _ in points[0][1] if factor not in part.worlds)

@@ -102,7 +102,7 @@ _WITHOUT_VERDICTS = {
 
 
 def of_items(text: str) -> str:
-    """An import calls its worlds items. A field in braces keeps its name."""
+    """The text with "item" for "world", as an import says. A field in braces keeps its name."""
     text = re.sub(r"\b([Aa]) world\b", r"\1n item", text)
     return re.sub(r"(?<!{)\b([Ww])orld(?=s?\b)", lambda found: "Item" if found[1] == "W" else "item", text)
 
@@ -123,7 +123,7 @@ class Remark(NamedTuple):
 
     @property
     def plain_words(self) -> str:
-        """The same for the first screen, which names no verdict."""
+        """The reason in words for the first screen, which names no verdict."""
         return _WITHOUT_VERDICTS.get(self.reason, self.reason.value).format_map(self.fields)
 
 
@@ -144,7 +144,7 @@ def because(reason: Reason, **fields: object) -> Note:
 
 
 def selection_note(measure: Measure) -> Note | None:
-    """What it does to a comparison that an answer decides where the measure applies."""
+    """A warning that a model's answer decides where the measure applies. None if no answer does."""
     if not (measure.condition and measure.condition.reads_answer):
         return None
     reason = Reason.SELECTED_CASES if measure.condition.is_shared else Reason.SELECTED_ROWS

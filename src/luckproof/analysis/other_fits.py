@@ -19,7 +19,7 @@ _PICKS_PER_DIGEST = 8
 
 
 def ratio(sets: MatchedSets, divisor: Sequence[float], alpha: float) -> Fit:
-    """Fieller's interval, which has no limits where the divisor could be zero."""
+    """The ratio of two contrasts, with Fieller's interval. That has no limits if the divisor could be 0."""
     top, bottom, cluster = _pairs(sets, divisor)
     n, worlds = len(cluster), len(set(cluster))
     if not n or abs(bottom.mean()) < NEGLIGIBLE:
@@ -90,7 +90,7 @@ def bootstrap(groups: Groups, alpha: float, resamples: int, seed: str) -> Fit:
 
 @lru_cache(maxsize=8)
 def _resamples(seed: str, count: int, position: int, numbers: range) -> Integers:
-    """The worlds of each resample. They are cached, since every contrast with as many draws the same."""
+    """The worlds of each resample. Cached, since all contrasts with as many worlds draw the same ones."""
     draws, blocks = Draws(seed), range(math.ceil(count / _PICKS_PER_DIGEST))
     digests = b"".join(draws.digest("bootstrap", position, n, block) for n in numbers for block in blocks)
     return np.frombuffer(digests, ">u4").reshape(len(numbers), -1)[:, :count].astype(np.int64) % count

@@ -12,7 +12,7 @@ _NORMAL = NormalDist()
 
 
 def tidy(value: SupportsFloat) -> float:
-    """Drops the last bits, which differ between linear algebra libraries, so 1/16 prints alike everywhere."""
+    """A number rounded to ten decimals, since its last bits differ between linear algebra libraries."""
     return round(float(value), 10) + 0.0
 
 

@@ -13,16 +13,16 @@ from luckproof.analysis.notes import Note, Reason, Remark, because, remarks_of
 from luckproof.protocol.calls import Column, Json
 
 Tables = Mapping[str, Iterable[Json]]
-"""Each can be gone through more than once."""
+"""A study's tables by name. Each can be gone through more than once."""
 
 EFFECT, SMALL, BOUNDED, INCONCLUSIVE = "effect", "small", "bounded", "inconclusive"
 REVERSED, EQUIVALENT, DIFFERENT = "reversed", "equivalent", "different"
 ONLY_HERE = EFFECT_HERE, REVERSED_HERE = "effect_here", "reversed_here"
-"""Shown in the worlds that were run, and not for worlds in general."""
+"""The verdicts for what is shown in the worlds that were run, and not for worlds in general."""
 VERDICTS = (EFFECT, SMALL, BOUNDED, REVERSED, EQUIVALENT, DIFFERENT, *ONLY_HERE, INCONCLUSIVE)
 PASS, FAIL = "pass", "fail"
 WAITING = "waiting"
-"""In place of a verdict, until the labels that the plan asks for are in."""
+"""What stands in place of a verdict, until the labels that the plan asks for are in."""
 CONFIRMED = (EFFECT, SMALL, EQUIVALENT)
 """The verdicts that say what the contrast's test set out to show."""
 UNDER_MARGIN = (BOUNDED, SMALL, REVERSED, EQUIVALENT)
@@ -112,7 +112,7 @@ HETEROGENEITY_COLUMNS = (
     *_OF_MODELS,
 )
 MODEL_TABLES = {"coefficients": COEFFICIENT_COLUMNS, "heterogeneity": HETEROGENEITY_COLUMNS}
-"""Each is a field of `Results`, and a CSV file where it has rows."""
+"""The columns of the models' tables. Each is a field of `Results`, and a CSV file if it has rows."""
 
 SINCE_VERSION_4 = frozenset({"general_low", "general_high", "general_p", "df", "worlds_to_settle"})
 """The columns that the results of an earlier estimator lack."""
@@ -168,7 +168,7 @@ class Member:
 
 
 class Doubts(NamedTuple):
-    """The answers in doubt. A call that is sent again may get another reply, and a time limit selects."""
+    """The calls whose answers are in doubt: one sent again may get another reply, and time limits select."""
 
     repeated: Set[str] = frozenset()
     timed_out: Set[str] = frozenset()
@@ -187,7 +187,7 @@ class Retries:
     without_timeouts: Mapping[str, list[Json]] | None = None
     """The tables with every call that ever timed out set to missing. None if no call did."""
     without_resent: Mapping[str, list[Json]] | None = None
-    """The same for every call whose first reply may have been lost. None if those all timed out."""
+    """The tables without the calls whose first reply may have been lost. None if those all timed out."""
     without_fallbacks: Tables | None = None
     """The tables with the values that `if_missing` fed set to missing."""
 
@@ -198,7 +198,7 @@ class Labels:
     values: Mapping[str, float | None]
     """For each call that was chosen, the measure by its label. None where that was skipped."""
     kind: str
-    """"labelled", or "model-labelled" and the like."""
+    """How the report calls the labelled calls: "labelled", "model-labelled" and the like."""
 
 
 def is_outside(estimate: float | None, lowest: float | None, highest: float | None) -> bool:
@@ -210,12 +210,12 @@ def is_outside(estimate: float | None, lowest: float | None, highest: float | No
 
 
 def labels_note(labels: Labels | None) -> Note:
-    """What each row that rests on a validated judge says, since it may be read alone."""
+    """The note for each row that rests on a validated judge, since a row may be read alone."""
     return because(Reason.CORRECTED, kind=labels.kind) if labels else because(Reason.WAITING)
 
 
 def pool_of(panel: Sequence[Member]) -> list[Member]:
-    """Simulated agents are controls, so they are pooled only in a panel that has no real model."""
+    """The endpoints to pool: the real models, or if there is none the simulated agents."""
     return [member for member in panel if not member.simulated] or list(panel)
 
 
@@ -252,7 +252,7 @@ class Results:
         return [row for row in self.robustness if (row["contrast"], row["endpoint"]) == (contrast, endpoint)]
 
     def starting(self, prefix: str, endpoint: str) -> dict[str, Json]:
-        """The rows whose names start so, by the rest of their names."""
+        """An endpoint's rows whose names start with the prefix, by the rest of their names."""
         return {
             name.removeprefix(prefix): row
             for (name, whose), row in self._index.items()
@@ -265,7 +265,7 @@ class Results:
         return json.dumps([[(reason.name, fields) for reason, fields in remarks_of(row)] for row in rows])
 
     def with_reasons(self, text: str | bytes) -> "Results | None":
-        """Stored rows with the reasons of `reasons_json` put back. None unless those give the same words."""
+        """These results with the reasons of `reasons_json` put back. None unless the notes' words match."""
         rows = [*self.estimates, *self.robustness]
         try:
             stored = msgspec.convert(json.loads(text), list[list[tuple[str, Json]]])

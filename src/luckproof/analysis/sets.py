@@ -11,7 +11,7 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 _NEARLY_WHOLE = 0.9
-"""An endpoint that keeps this much of the best one's share of sets still counts by its planned number."""
+"""The part of the best endpoint's share of sets that another must keep, to count by its planned sets."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class MatchedSets:
     furthest: tuple[float, float] | None = None
     """The lowest and the highest single sample, where there are several."""
     applies: Flags | None = None
-    """Where it is false, a cell has no value and none is missing. A term is then taken over the others."""
+    """Whether each cell applies. If not, it has no value and is not missing: its term uses the others."""
     along: Floats | None = None
     scale: float = 1
     """Both as in `Part`."""
     is_drawn: bool = False
-    """It holds one level of a draw, so the contrast's other groups may have the same sets."""
+    """Whether these sets are one level of a draw, so that the contrast's other groups may share them."""
     correction: Floats | None = None
     """Where labels correct a judge, three arrays like `values`.
 
@@ -121,7 +121,7 @@ class MatchedSets:
         return [replace(g, weights=g.weights * count / endpoints) for g, count in answered] or [self]
 
     def _sizes(self, member: Integers) -> Integers:
-        """Each endpoint's planned sets. For one that lost many, as by being withdrawn, those that are left.
+        """The number of each endpoint's planned sets, or of those left if it lost many, as by withdrawal.
 
         One that is left with a single world would take the interval from all the others, so it has none.
         """
@@ -167,7 +167,7 @@ class MatchedSets:
         return np.asarray(filled) if self.applies is None else np.where(np.isnan(filled), plain, filled)
 
     def _columns(self) -> list[Integers]:
-        """Those of each term."""
+        """The columns of each term's cells."""
         terms = np.array(self.terms or range(len(self.weights)))
         return [np.flatnonzero(terms == term) for term in dict.fromkeys(terms.tolist())]
 
@@ -176,7 +176,7 @@ class MatchedSets:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _weights_over(self, cells: Flags) -> Floats:
-        """With each term taken over only these cells of each set. NaN where they are too few for it."""
+        """Each set's weights, with each term taken over only these cells. NaN where they are too few."""
         weights = np.empty(cells.shape)
         for columns in self._columns():
             shares = cells[..., columns] / cells[..., columns].sum(axis=-1, keepdims=True)
@@ -191,7 +191,7 @@ class MatchedSets:
         return weights
 
     def at_extreme(self, highest: bool) -> "MatchedSets":
-        """Every missing answer set so as to raise the contrast, or to lower it.
+        """The same sets with every missing answer filled in so as to raise the contrast, or to lower it.
 
         Where the range has no end, the furthest value seen in these cells stands in for it.
         """

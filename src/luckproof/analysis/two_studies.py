@@ -28,7 +28,7 @@ class Side:
 
 
 def shared_worlds(first: Sequence[Json], second: Sequence[Json]) -> dict[int, int]:
-    """From two tables of worlds: the first's number for each world that the second has too, by content."""
+    """For each world of the second table, the number of the world with the same content in the first."""
     columns = sorted((first[0].keys() & second[0].keys()) - {"world"}) if first and second else []
     known, others = _by_content(first, columns), _by_content(second, columns)
     return {number: known[content] for content, number in others.items() if columns and content in known}
@@ -49,7 +49,7 @@ def _by_content(rows: Sequence[Json], columns: Sequence[str]) -> dict[object, in
 def difference(
     name: str, sides: tuple[Side, Side], ids: tuple[Sequence[str], Sequence[str]], shared: Mapping[int, int]
 ) -> Fit:
-    """Errors are clustered by world, and a shared world is one cluster: that is the pairing."""
+    """A contrast in the second study less that in the first. A shared world pairs them, as one cluster."""
     # Each side is weighted as its own plan has it, so that the difference is that of the two estimates.
     first, second = (
         pooled(side.plan, side.judge.groups(side.plan.contrasts[name], pool))[0]

@@ -13,7 +13,7 @@ from luckproof.analysis.sets import Flags, Floats, Integers
 POSITIVE, NEGATIVE, INSIDE, OUTSIDE = 1, 2, 4, 8
 """What a verdict can claim, as bits: a side of zero or `against`, and a side of the margin."""
 POSITIVE_HERE, NEGATIVE_HERE = 16, 32
-"""A side of zero in the worlds that were run. A verdict states it only where it claims nothing else."""
+"""The claim of a side of zero in the worlds that were run. A verdict states it only if it has no other."""
 _HERE = POSITIVE_HERE | NEGATIVE_HERE
 _SOUGHT_HERE = {ABOVE: POSITIVE_HERE, BELOW: NEGATIVE_HERE, TWO_SIDED: _HERE, EQUIVALENCE: 0}
 _SOUGHT = {ABOVE: POSITIVE, BELOW: NEGATIVE, TWO_SIDED: POSITIVE | NEGATIVE, EQUIVALENCE: INSIDE}
@@ -44,7 +44,7 @@ def p_values(contrast: Contrast, evidence: Evidence) -> Floats:
 
 
 def contrary_p_values(contrast: Contrast, evidence: Evidence) -> Floats:
-    """The same for the verdict that speaks against the hypothesis: `reversed`, or `different`."""
+    """The p-values for the verdict that speaks against the hypothesis: `reversed`, or `different`."""
     if contrast.test in (ABOVE, BELOW):
         return p_values(replace(contrast, test=BELOW if contrast.test == ABOVE else ABOVE), evidence)
     evidence = evidence.counted_from(contrast.against)

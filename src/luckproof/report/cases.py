@@ -25,7 +25,7 @@ _TAG_BYTES = 60
 _TURNS_KEPT = 512
 _NOT_APPLYING = "does not apply"
 _MOST_VALUES = 24
-"""A filter lists a measure's values only if it has no more than these."""
+"""The most distinct values that a filter lists one by one."""
 _PIECE = re.compile(r"(?s)(?=.)[^\n]{0,200}[^\n.kv7]*\S*\n?")
 """A line, or some whole words of a long one. Those end at a rare character, so equal texts are cut alike."""
 _MOST_LEVELS = 12
@@ -54,7 +54,7 @@ NO_TRANSCRIPTS = Transcripts(lambda call: None, lambda table, column, rows: [Non
 
 @dataclass(slots=True)
 class Case:
-    """One row. Its texts are read when they are wanted: long conversations would not all fit in memory."""
+    """One row of the measure. Its texts are read on demand, as long conversations would not fit in memory."""
 
     row: Json
     cell: Cell
@@ -63,9 +63,9 @@ class Case:
     entry: str | None
     answer: str | None
     calls: list[tuple[str, str]]
-    """Each as its step's name, if it has one, and its id."""
+    """The case's calls, each as its step's name, if it has one, and its id."""
     source_call: str | None
-    """Where a model wrote the entry."""
+    """The id of the call that wrote the entry, if a model did."""
     control: int | None = None
     """The number of the case that it is compared with."""
 
@@ -154,7 +154,7 @@ class Browser:
             return {}
         common = set.intersection(*(set(prompt.split("\n")) for prompt in asked.values()))
         return {
-            name: _ends("\n".join(line for line in prompt.split("\n") if line not in common))
+            name: _shortened("\n".join(line for line in prompt.split("\n") if line not in common))
             for name, prompt in asked.items()
         }
 
@@ -238,7 +238,7 @@ class Browser:
         return _compressed(index)
 
     def _shown_id(self, call: str) -> str:
-        """In a rehearsal, no scripted reply may stand under a real model's name."""
+        """A call's id, with stand-ins' names in a rehearsal: no scripted reply may pass for a model's."""
         facts = self._found.facts
         if not any(endpoint.stand_in for endpoint in facts.panel):
             return call
@@ -302,8 +302,8 @@ def _places(values: Iterable[Hashable], among: Iterable[Hashable]) -> list[int]:
     return [place[value] for value in values]
 
 
-def _ends(text: str) -> str:
-    """A long document in the same line as a level's wording would stand in the page once for each level."""
+def _shortened(text: str) -> str:
+    """The text, or if long its two ends, so that the page does not repeat a document for each level."""
     return text if len(text) <= 3 * _END else f"{text[:_END]} […] {text[-_END:]}"
 
 
@@ -323,6 +323,6 @@ def _options(values: Sequence[Any]) -> Json:
 
 
 def _compressed(data: Json) -> str:
-    """Base64 also means that no text of a model's can close the tag that holds it."""
+    """The data, gzipped and in Base64, so that no model's text can close the tag that holds it."""
     raw = json.dumps(data, separators=(",", ":")).encode()
     return base64.b64encode(gzip.compress(raw, compresslevel=6, mtime=0)).decode()

@@ -94,7 +94,7 @@ def standing(facts: Facts) -> list[str]:
 
 
 def kind_of_run(facts: Facts) -> list[str]:
-    """Wherever that limits what it shows."""
+    """Sentences on a run that is simulated or unregistered, or reused replies: each limits what it shows."""
     lines = []
     if all(endpoint.simulated for endpoint in facts.endpoints):
         lines.append("Simulated: every reply comes from a scripted agent. This says nothing about any model.")
@@ -140,7 +140,7 @@ def _of_labels(found: Findings) -> Iterator[str]:
 
 
 def _of_unplanned_labels(found: Findings) -> list[str]:
-    """The result stays the judge's, so a reader must hear where labels speak against it."""
+    """Cautions where labels that the plan did not ask for would change a verdict, which stays the judge's."""
     return [
         "Labels, which the plan did not ask for, change the verdict. Corrected by them, "
         f"{title_of(contrast)} is {Scale.of(contrast).span(row)}."
@@ -177,7 +177,7 @@ def _lax_alpha(found: Findings) -> Iterator[str]:
 
 
 def _of_checks(found: Findings) -> Doubt:
-    """The checks that the pooled endpoints failed."""
+    """The caution on the checks that the pooled endpoints failed."""
     pool, member = found.facts.pool, found.facts.member
     failed = [endpoint for endpoint in pool if found.failures([endpoint.id])]
     if len(failed) == 1:
@@ -245,7 +245,7 @@ def _reminded(facts: Facts) -> list[str]:
 
 
 def _cut_off(facts: Facts) -> Iterator[str]:
-    """The replies that went into the results. Those that became missing answers are counted as such."""
+    """Cautions on cut-off replies that were used. Those that became missing answers are counted as such."""
     for stage, tally in facts.stages.items():
         if count := tally.cut_off_used:
             share = f"All {count:,}" if count == tally.answered else f"{count:,} of the {tally.answered:,}"
@@ -254,7 +254,7 @@ def _cut_off(facts: Facts) -> Iterator[str]:
 
 
 def cluster_sentences(clusters: Clusters) -> tuple[str | None, str | None]:
-    """A caution, and a plain statement."""
+    """A caution on worlds that repeat a case, and a statement of how clusters count. Either may be None."""
     caution = statement = None
     if clusters.has_one_prompt:
         caution = (
@@ -287,7 +287,7 @@ def _cluster_cautions(found: Findings) -> Iterator[str | None]:
 
 
 def _unequal_treatment(found: Findings, contrast: Contrast) -> Iterator[str]:
-    """Where a contrast's sides are judged or selected differently."""
+    """Cautions where a contrast's sides are judged or selected differently."""
     scoring, condition = found.facts.scrutiny.scoring.get(contrast.name), contrast.measure.condition
     if scoring and scoring.judge_sees:
         yield (
@@ -303,7 +303,7 @@ def _unequal_treatment(found: Findings, contrast: Contrast) -> Iterator[str]:
 
 
 def _scoring_caution(found: Findings, contrast: Contrast) -> str | None:
-    """Where the same replies are shown not to give zero, or give half of an effect that is claimed."""
+    """A caution where scoring alone is shown to make a difference, or makes half of a claimed effect."""
     scoring, row = found.facts.scrutiny.scoring.get(contrast.name), found.pooled(contrast.name)
     same = scoring.on_same_replies if scoring else None
     if not (scoring and same and same.estimate and abs(same.estimate) >= VISIBLE):
@@ -320,7 +320,7 @@ def _scoring_caution(found: Findings, contrast: Contrast) -> str | None:
 
 
 def scoring_sentence(found: Findings, contrast: Contrast, main: Contrast) -> str:
-    """The caution on how a contrast is scored, if any. It is the `main` one, or one beside it."""
+    """Sentences on how a contrast is scored, if any. `contrast` is the `main` one, or one beside it."""
     if not (scoring := found.facts.scrutiny.scoring.get(contrast.name)):
         return ""
     if contrast != main and contrast.measure == main.measure and not scoring.on_same_replies:

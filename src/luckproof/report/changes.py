@@ -31,7 +31,7 @@ def amended_figures(facts: Facts) -> list[str]:
 
 
 def replication_sentence(cited: Json) -> str:
-    """From a protocol's `replicates`."""
+    """The sentence on the study that this one replicates, from a protocol's `replicates`."""
     title = f" {quote(cited['title'])}" if "title" in cited else ""
     authors = f" by {', '.join(cited['authors'])}" if cited.get("authors") else ""
     doi = f", DOI {cited['doi']}" if "doi" in cited else ""
@@ -90,7 +90,7 @@ def figure_of(row: Json) -> str:
 
 
 def comparison_table(found: Findings, first: Results | None) -> Table:
-    """The confirmatory results between the first manifest's, taken to the letter, and the amended ones."""
+    """A table of the results as registered, as amended, and by the first manifest to the letter."""
     amended = found.facts.amended
     names = [*(contrast.name for contrast in found.plan.headline), *(amended.shown if amended else [])]
     columns = {"As registered": found.results}

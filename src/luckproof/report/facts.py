@@ -31,7 +31,7 @@ class EndpointFacts:
     only_judges: bool = False
     given_up: int = 0
     stand_in: str | None = None
-    """Its name in a rehearsal, so that no made-up effect is shown under a real model's."""
+    """The endpoint's name in a rehearsal, so that no made-up effect is shown under a real model's."""
 
     @property
     def name(self) -> str:
@@ -74,12 +74,12 @@ class Scoring:
 
     expression: str | None
     reads: Sequence[str] = ()
-    """What the contrast compares, and its measure reads."""
+    """The factors that the contrast compares and its measure reads."""
     on_same_replies: Fit | None = None
     selects_by: Sequence[str] = ()
-    """What it compares, and the measure's `when` treats differently."""
+    """The factors that the contrast compares and the measure's `when` treats differently."""
     judge_sees: Sequence[str] = ()
-    """What it compares, and a judge's prompt reads."""
+    """The factors that the contrast compares and a judge's prompt reads."""
     fed: Mapping[str, float] = field(default_factory=dict)
     """By cell, the share of its values that `if_missing` fed."""
 
@@ -89,20 +89,20 @@ class Scrutiny:
     """What a closer look at a record found, beyond its stored results."""
 
     scoring: Mapping[str, Scoring] = field(default_factory=dict)
-    """By contrast."""
+    """How each headline contrast is scored, by its name."""
     clusters: Sequence[Clusters] = ()
     cases: Mapping[str, int] = field(default_factory=dict)
-    """Where the results take some worlds together: the clusters that each endpoint was to have."""
+    """The number of clusters that each endpoint was to have, if the results take some worlds together."""
     clustered: Results | None = None
-    """Where the record's estimator took alike worlds for independent ones: the results if it had not."""
+    """The results with alike worlds as one cluster, if the record's estimator took them as independent."""
     doubting: Results | None = None
-    """Where it passed over calls that were sent again: the results if it had not."""
+    """The results with every resent call in doubt, if the record's estimator passed over some."""
     unfed: Results | None = None
-    """The same where it passed over the values that `if_missing` fed."""
+    """The results with what `if_missing` fed in doubt, if the record's estimator passed over that."""
     other_sheets: Results | None = None
-    """The results by the registered sheets of labels alone, where it counts all, and the other way round."""
+    """The results by all sheets of labels if the record counts only the first, and the other way round."""
     misread: str | None = None
-    """Where a retired study's parser may have taken a quoted lesson for a choice: a caution that says so."""
+    """A caution, if a retired study's parser may have taken a quoted lesson for a choice."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Arm:
     name: str
     value: float
     texts: Mapping[str, str]
-    """By column, from the row that is nearest to that value."""
+    """The texts of the row that is nearest to `value`, by column."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Comparison:
     losses: int
     ties: int
     disagreements: Sequence[Disagreement]
-    """The largest first. A long list is cut."""
+    """The items on which the arms differ, the largest difference first. A long list is cut."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Imported:
 
     files: Sequence[Json]
     statuses: Mapping[str, int]
-    """Of its rows."""
+    """The number of rows with each status."""
     names_models: bool
     choices: Sequence[str]
     doubts: Sequence[str]
@@ -167,14 +167,14 @@ class Facts:
     """confirmatory, pilot, rehearsal, exploratory or imported."""
     manifest_hash: str
     registration: str
-    """One sentence."""
+    """One sentence on whether and how the run was registered."""
     timestamped: bool
     amendments: list[Amendment]
     endpoints: list[EndpointFacts]
-    """Those that have rows in the results."""
+    """The endpoints that have rows in the results."""
     method: dict[str, str]
     callers: list[EndpointFacts] = field(default_factory=list)
-    """Where more were called: with judges, and with the endpoints and worlds that amendments added."""
+    """Every endpoint that was called, with judges and what amendments added. If empty, `endpoints` serve."""
     amended: Amended | None = None
     departures: list[str] = field(default_factory=list)
     """Sentences on a judge that took over, and on closing the run early."""
@@ -186,7 +186,7 @@ class Facts:
     """The releases of luckproof that wrote the manifests."""
     versions: Versions = field(default_factory=dict)
     pilots: list[Mention] | None = None
-    """As the registration lists them. Other runs keep no list."""
+    """The pilots that the registration lists. None for a run that is not registered."""
     other_runs: list[OtherRun] | None = None
     """The pilots and registered runs that the study folder knew of. Only a registered run lists them."""
     study: Study | None = None

@@ -15,7 +15,7 @@ from matplotlib.text import Text
 
 INK, GREY, PALE, ACCENT = "#1a1a1a", "#6b6b6b", "#e6e6e6", "#14508c"
 LINE_COLOURS = (ACCENT, GREY, "#b35806", "#1b7837", INK, "#762a83", "#b2182b")
-"""They only repeat what markers and dashes say."""
+"""The colours of lines. They only repeat what markers and dashes say."""
 MARKERS = "os^vPX"
 DASHES = ("-", "--", ":", "-.")
 
@@ -42,7 +42,7 @@ _CHARACTERS_PER_INCH = 16
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """From the defaults, so that a user's matplotlibrc changes nothing."""
+    """Draws in our style, laid over matplotlib's defaults so that a user's matplotlibrc changes nothing."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         yield

@@ -140,7 +140,7 @@ def _tiers_and_footer(found: Findings, spec: Json) -> tuple[str, str]:
 
 
 def _with_rows(found: Findings, spec: Json) -> Json:
-    """With what only the results know: the label of a row's endpoint, and a row for each level of a split."""
+    """The figure with what only the results know: its rows' endpoint labels, and a row for each subgroup."""
     if "rows" not in spec:
         return spec
     rows = [
@@ -162,13 +162,13 @@ def _with_rows(found: Findings, spec: Json) -> Json:
 
 
 def _panels(figure: Figure, count: int, width: float, **shared: Any) -> list[Axes]:
-    """Side by side, or stacked for a phone."""
+    """A figure's panels: side by side, or stacked for a phone."""
     shape = (1, count) if width == WIDE else (count, 1)
     return list(figure.subplots(*shape, squeeze=False, **shared).flat)
 
 
 def _no_effect(found: Findings, names: Iterable[str]) -> float | None:
-    """None where these results count from different values."""
+    """The value that means no effect for all these results. None where they count from different ones."""
     values = {found.plan.contrasts[name].against if name in found.plan.contrasts else 0 for name in names}
     return values.pop() if len(values) == 1 else None
 
@@ -300,7 +300,7 @@ def _rows(found: Findings, spec: Json, width: float, footer: str) -> Figure:
 
 
 def _columns(found: Findings, spec: Json, width: float, footer: str) -> Figure:
-    """The same rows in each of several panels."""
+    """A figure with the same rows in each of several panels."""
     labels = [_wrapped(row["label"], width) for row in spec["rows"]]
     height = 1.1 + (0.08 + _row_height(labels)) * len(labels)
     figure = new_figure(width, height * (1 if width == WIDE else len(spec["columns"])), footer)
@@ -321,7 +321,7 @@ def _columns(found: Findings, spec: Json, width: float, footer: str) -> Figure:
 
 
 def _matrix(found: Findings, spec: Json, width: float, footer: str) -> Figure:
-    """A row for each endpoint and a column for each entry. Shade only repeats the written numbers."""
+    """A figure with a row for each endpoint and a column for each entry. Shade only repeats the numbers."""
     names, endpoints = spec["shows"], [*found.ids, POOLED]
     labels = [_wrapped(found.label(endpoint), width) for endpoint in endpoints]
     figure = new_figure(width, 1.5 + max(_row_height(labels), 0.4) * len(endpoints), footer)

@@ -44,7 +44,7 @@ class Findings:
         return (self.results.find(name, endpoint) or {}).get("estimate")
 
     def answered_for(self, contrast: Contrast) -> list[str]:
-        """Whose results lead. What was registered is always the pooled one."""
+        """The endpoints whose results lead for a contrast. A registered run leads with the pooled one."""
         if self.plan.answer_each_endpoint and self.facts.mode != "confirmatory" and not contrast.between:
             return [endpoint.id for endpoint in self.facts.pool]
         return [POOLED]
@@ -97,7 +97,7 @@ class Findings:
         return name + (" (simulated)" if row["simulated"] else "") + (f" {FLAG}" if row["flags"] else "")
 
     def pool_note(self) -> str:
-        """Goes under every pooled table and figure, since each may be copied out of the report alone."""
+        """The note under every pooled table and figure, since each may be copied out of the report alone."""
         pool = self.facts.pool
         who = pool[0].name if len(pool) == 1 else f"Pooled over {counted(len(pool), 'endpoint')}"
         note = f"{self._standing(pool[0].simulated)}{who}; {self.plan.confidence} intervals."
@@ -117,7 +117,7 @@ class Findings:
         return f"{note} {self.flag_note(list(contrast.between))}".strip()
 
     def panel_note(self) -> str:
-        """The same for those that show each endpoint."""
+        """The note under every table and figure that shows each endpoint."""
         pool = self.facts.pool
         note = f"{self._standing(pool[0].simulated)}{self.plan.confidence} intervals."
         if len(pool) < len(self.ids):
@@ -125,12 +125,12 @@ class Findings:
         return note
 
     def flag_note(self, endpoints: Sequence[str] | None = None) -> str:
-        """What the mark in their labels means, if any has it."""
+        """A note on what `FLAG` means in these endpoints' labels. Empty if none has it."""
         flagged = [endpoint for endpoint in endpoints or self.ids if self._any_row(endpoint)["flags"]]
         return f"{FLAG} Is or includes an endpoint that {self._troubles(flagged)}." if flagged else ""
 
     def _standing(self, is_simulated: bool) -> str:
-        """What every caption must say first."""
+        """The words that open every caption: on simulated or imported data, and on a judge's labels."""
         validate, labelling = self.plan.validate, self.facts.labelling
         text = "SIMULATED DATA. " if is_simulated else ""
         if self.facts.imported:
@@ -149,7 +149,7 @@ class Findings:
         )
 
     def missed(self, check: str, endpoints: Sequence[str]) -> str:
-        """What those of them did that did not pass it."""
+        """Words for how these endpoints missed a check: they failed it, or had too few worlds to pass it."""
         failed = [row for row in self.failures(endpoints) if row["contrast"] == check]
         how = "had too few worlds to pass" if only_lack_worlds(failed) else "failed"
         return f"{how} the {check} check"
@@ -162,6 +162,6 @@ class Findings:
 
 
 def only_lack_worlds(failures: Sequence[Json]) -> bool:
-    """Whether each of these checks had its estimate under the limit."""
+    """Whether these checks all failed only for lack of worlds: each had its estimate under the limit."""
     too_few = {Reason.CANNOT_PASS, Reason.UNDER_LIMIT_UNSHOWN}
     return bool(failures) and all(too_few.intersection(reasons_of(row)) for row in failures)

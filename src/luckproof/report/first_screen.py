@@ -25,7 +25,7 @@ from luckproof.report.summary import without_hypothesis
 
 MOST_WORDS = 200
 _ROOM = MOST_WORDS - 18
-"""Some words are kept for headings, and for the lines that say where the rest is."""
+"""The words left for content. The rest are for headings, and the lines that say where more is."""
 _FEWEST_ANSWERS = 2
 _PADDING = 12
 """The percent of the width that stays free at each end of the intervals' axis, for its labels."""
@@ -39,7 +39,7 @@ _UNREGISTERED = {
 @dataclass(frozen=True)
 class Bar:
     kind: int
-    """Its place in the legend."""
+    """The bar's place in the legend."""
     text: str
     start: float
     end: float
@@ -108,12 +108,12 @@ class FirstScreen:
     basis: str
     cards: list[Card]
     others: list[str]
-    """What stands for the answers that have no card."""
+    """Lines that stand in for the answers that have no card."""
     rules: list[str]
     source: Sequence[str]
     """What became of an import's rows, or which record is analysed again."""
     cautions: list[list[str]]
-    """For each kind, its few words or its full sentences."""
+    """For each kind of caution, its few words or its full sentences."""
     question: str = ""
 
     @property
@@ -147,7 +147,7 @@ def word_count(*texts: str) -> int:
 
 
 def first_screen(found: Findings, with_vouching: bool = True, is_audit: bool = False) -> FirstScreen:
-    """An audit speaks to its own user, and its findings leave room for the fewest words only."""
+    """A run's first screen. An audit's speaks to its own user, and has room for the fewest words only."""
     facts, answered, doubts = found.facts, answers(found), weighty_doubts(found)
     reanalysed = facts.context if facts.mode == "exploratory" else []
     screen = FirstScreen(
@@ -278,7 +278,7 @@ def _intervals(found: Findings, answer: Answer) -> Intervals | None:
 
 
 def _ends(scale: Scale, row: Json) -> str:
-    """Counted from no effect, and rounded as in the claim."""
+    """An interval's two ends as text, counted from no effect and rounded as in the claim."""
     ends = (row[end] - scale.zero for end in ("low", "high"))
     width = row["high"] - row["low"]
     return " to ".join(f"{'+' if at > 0 else '−' if at else ''}{scale.number(at, width)}" for at in ends)

@@ -36,7 +36,7 @@ _FALLS_SHORT = {
 }
 """Why a verdict says less than its range suggests."""
 _ONLY_IN_TABLES = (*_FALLS_SHORT, Reason.ONLY_HERE, Reason.WOULD_SETTLE, Reason.CORRECTED, Reason.WAITING)
-"""The first screen says the same as these in plainer words."""
+"""The reasons that only the tables give, since the first screen says the same in plainer words."""
 _UNEVEN = 1.1
 """The ratio of two endpoints' sets from which their weights are worth a sentence."""
 
@@ -48,14 +48,14 @@ class Answer:
     contrast: Contrast
     row: Json
     claim: str
-    """In our words, so that it cannot contradict the verdict."""
+    """The finding, in luckproof's words so that it cannot contradict the verdict."""
     quoted: str
     """The authors' words for that verdict, or else their prediction."""
     rates: str
     evidence: str
-    """How sure it is."""
+    """Sentences on how sure the finding is."""
     exact: str
-    """As the tables write it. `verify` looks for that on every page, so its form never changes."""
+    """The estimate as the tables write it. `verify` looks for that on every page, so its form is fixed."""
     published: str
 
 
@@ -130,7 +130,7 @@ def _answer(found: Findings, contrast: Contrast, endpoint: str) -> Answer:
 
 
 def _quoted(contrast: Contrast, sayings: list[str]) -> str:
-    """`sayings` are the keys of the plan's `says` that apply."""
+    """The authors' words for a result, or their prediction. `sayings` are the keys of `says` that apply."""
     said = ". ".join(contrast.says[key] for key in sayings if key in contrast.says)
     sentences = [f"In the authors' words: {quote(said)}."] if said else []
     is_contrary = sayings[0] in (words.REVERSED, words.REVERSED_HERE, words.DIFFERENT)
@@ -246,7 +246,7 @@ def _notes(found: Findings, contrast: Contrast, rows: list[Json]) -> Iterator[st
 
 
 def _basis(found: Findings, contrast: Contrast, endpoint: str) -> Iterator[str]:
-    """What holds for one answer, and `scope` does not say."""
+    """Sentences on what one answer rests on, beyond what `scope` says of all."""
     row = found.results.row(contrast.name, POOLED if contrast.between else endpoint)
     if 0 < row["worlds"] < max(_used(found, one) for one in found.facts.pool):
         yield f"It rests on {counted(row['worlds'], found.unit)}."
@@ -264,7 +264,7 @@ def _basis(found: Findings, contrast: Contrast, endpoint: str) -> Iterator[str]:
 
 
 def _worlds(found: Findings, pool: list[EndpointFacts]) -> str:
-    """How many were planned, and who answered in fewer."""
+    """The number of worlds planned, in words, with the endpoints that answered in fewer."""
     imported, cases = found.facts.imported, found.facts.scrutiny.cases
     most, fewest = max(e.worlds for e in pool), min(e.worlds for e in pool)
     planned = counted(most, found.world) if most == fewest else f"{fewest:,} to {most:,} {found.world}s"
@@ -281,7 +281,7 @@ def _worlds(found: Findings, pool: list[EndpointFacts]) -> str:
 
 
 def _used(found: Findings, endpoint: EndpointFacts) -> int:
-    """The most worlds that any answer takes from it."""
+    """The most worlds that any confirmatory result takes from this endpoint."""
     contrasts = found.plan.of_tier("confirmatory")
     rows = [
         found.results.row(c.name, POOLED if c.between else endpoint.id)

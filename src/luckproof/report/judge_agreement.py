@@ -19,7 +19,7 @@ class Labelled:
     label: float | None
     """The measure by the labels, averaged over those who gave one."""
     given: Mapping[str, str] = field(default_factory=dict)
-    """Each labeller's own."""
+    """The label that each labeller gave."""
     judges_answer: str = ""
     text: str = ""
     values: Mapping[str, float] = field(default_factory=dict)
@@ -41,11 +41,11 @@ class Labelling:
     measure: str
     items: Sequence[Labelled]
     is_model: Mapping[str, bool]
-    """By labeller."""
+    """Whether each labeller is a model."""
     replaced: Sequence[str] = ()
-    """For each sheet that a later one replaced, whose it was."""
+    """The labeller of each sheet that a later one replaced."""
     later: Sequence[str] = ()
-    """The same for each that came after the registered ones, and does not count."""
+    """The labeller of each sheet that came after the registered ones, and does not count."""
 
     @property
     def kind(self) -> str:
@@ -63,7 +63,7 @@ class Labelling:
 
     @property
     def disagreements(self) -> list[Labelled]:
-        """The largest first."""
+        """The calls on which the judge and a label differ, the largest gap first."""
         differing = (item for item in self.done if any(item.gaps()))
         return sorted(differing, key=lambda item: -max(item.gaps()))
 

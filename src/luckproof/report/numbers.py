@@ -6,7 +6,7 @@ from luckproof.analysis.notes import Reason, reasons_of
 from luckproof.protocol.calls import Json
 
 VISIBLE = 0.0005
-"""The least that shows in three decimals."""
+"""The smallest value that shows in three decimals."""
 _SINGLE_QUOTES = str.maketrans('“”"', "‘’'")
 
 
@@ -43,7 +43,7 @@ def verdict_of(row: Json) -> str:
 
 
 def quote(text: str) -> str:
-    """The authors' words. No mark inside them can end the quotation."""
+    """The authors' words in quotation marks. No mark inside them can end the quotation."""
     return f"“{text.translate(_SINGLE_QUOTES)}”"
 
 

@@ -22,12 +22,12 @@ def other_runs_sentence(runs: Sequence[OtherRun] | None) -> str:
 
 
 class Study(NamedTuple):
-    """What tells whether another run has shown the authors this one's result."""
+    """A study's identity, which tells whether another run has shown the authors its result."""
 
     protocol: str
     hash: str
     calls_on_fixed_worlds: int | None
-    """Its planned calls, unless the seed gives each pilot other worlds."""
+    """The number of planned calls. None if the seed gives each pilot other worlds."""
 
 
 def foreknowledge(runs: Sequence[OtherRun], study: Study) -> list[str]:

@@ -28,10 +28,10 @@ if TYPE_CHECKING:
     from luckproof.report.figures import Drawn
 
 EDITABLE = ("figures/", "paper/")
-"""What is made for a paper, where an author's edits stay in place."""
+"""The folders that are made for a paper, where an author's edits stay in place."""
 MAX_PAGE_BYTES = 15_000_000
 _NOTICE_BYTES = 1000
-"""For the notice that some texts are left out."""
+"""The room that is kept for the notice that some texts are left out."""
 
 
 def report_files(
@@ -97,7 +97,7 @@ def report_files(
 
 
 def _in_the_page(figures: Sequence["Drawn"]) -> list[str]:
-    """Those that fit, in the plan's order, in half of the page. The other half is for the cases' texts."""
+    """The names of the figures that fit in half of the page, in order. The rest is for the cases' texts."""
     shown, room = [], MAX_PAGE_BYTES // 2
     for figure in figures:
         size = len(figure.described) + (len(figure.svg) + len(figure.narrow_svg)) * 4 // 3
@@ -134,7 +134,7 @@ def _tables(found: Findings, registered: Results | None) -> dict[str, list[Table
 
 
 def _finished(found: Findings, table: Table) -> Table:
-    """With its notes in an import's words, if it is one's, and with the mark explained, if a cell has it."""
+    """The table with `FLAG` explained if a cell has it, and for an import with "item" in its notes."""
     if found.facts.imported:
         table.notes = [
             " ".join(remark.item_words for remark in note.remarks) if isinstance(note, Note) else note
@@ -164,7 +164,7 @@ def templates() -> Environment:
 
 
 def _coded(text: str) -> Markup:
-    """Sentences mark names with backticks, as the terminal shows them."""
+    """A sentence as HTML, with the names that it has in backticks, as for the terminal, set as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 

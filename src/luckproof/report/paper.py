@@ -89,7 +89,7 @@ def _panel(facts: Facts) -> str:
 
 
 def describe_models(plan: Plan, is_panel: bool) -> dict[str, str]:
-    """Paragraphs for the registration and the methods."""
+    """Paragraphs on the regressions and the test between endpoints, for the registration and methods."""
     paragraphs = {}
     if plan.models:
         sentences = [f"The model {model.name} is {model_in_words(model)}." for model in plan.models]

@@ -16,16 +16,16 @@ from luckproof.report.numbers import counted, percent
 class Diagnosis:
     contrast: Contrast
     rows: Sequence[Json]
-    """In order of worlds."""
+    """A row for each size and effect, in order of worlds."""
     by_spread: Sequence[Json]
-    """At the expected effect, in order of the spread between worlds, and then of worlds."""
+    """The rows at the expected effect, in order of the spread between worlds, and then of worlds."""
     expected: float
     target: float
     alpha: float
     planned_worlds: int
     endpoints: int
     costs: Mapping[int, str]
-    """In words, by the number of worlds."""
+    """The calls and the cost in words, by the number of worlds."""
     assumptions: str
     caveats: Sequence[str]
 
@@ -53,9 +53,9 @@ def power_summary(diagnosis: Diagnosis) -> Json:
         planned, here = diagnosis.as_planned(rows), diagnosis.enough(rows, "claim_here")
         return {
             "power": planned["claim"],
-            "worlds_needed": enough and enough["worlds"],
+            "worlds_needed": enough["worlds"] if enough else None,
             "power_here": planned["claim_here"],
-            "worlds_needed_here": here and here["worlds"],
+            "worlds_needed_here": here["worlds"] if here else None,
         }
 
     return {

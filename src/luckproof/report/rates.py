@@ -20,7 +20,7 @@ class Mean:
     value: float
     text: str
     levels: Levels
-    """Of each factor that it does not average over in full."""
+    """The mean's levels of each factor that it does not average over in full."""
     model: str | None
 
 
@@ -32,7 +32,7 @@ Group = tuple[str, list[tuple[str, Mean]]]
 class Rates:
     sentences: str
     estimate_is: str
-    """How the estimate follows from them, where that is not plain."""
+    """How the estimate follows from the means, where that is not plain."""
     difference: float
     groups: list[Group]
 
@@ -67,7 +67,7 @@ def rates_of(found: Findings, contrast: Contrast, endpoint: str, with_names: boo
 
 
 def _ends_of(contrast: Contrast) -> list[Side]:
-    """Of a plain slope: the cells at its lowest level, and those at its highest."""
+    """The two sides of a plain slope: the cells at its lowest level, and those at its highest."""
     part = contrast.parts[0]
     if not part.along or len(set(part.terms)) > 1 or contrast.between or len(contrast.signed_parts) > 1:
         return []
@@ -113,7 +113,7 @@ def _comparison(phrase: str, group: Group) -> str:
 
 
 def _apart(one: Mean, other: Mean) -> list[tuple[Levels, str | None]]:
-    """For each, the levels and the model that the other does not have."""
+    """For each of two means, the levels and the model that the other does not have."""
     return [
         (
             {name: at for name, at in mean.levels.items() if rest.levels.get(name) != at},
@@ -124,7 +124,7 @@ def _apart(one: Mean, other: Mean) -> list[tuple[Levels, str | None]]:
 
 
 def _words(plan: Plan, with_names: bool, levels: Levels) -> str:
-    """Nothing checks the authors' phrases, so the levels' own names stand beside them."""
+    """Levels in words: the authors' phrases, with the levels' own names since nothing checks those."""
     phrases, words, named, bare = plan.phrases.levels, [], [], []
     for name, taken in levels.items():
         if all((name, at) in phrases for at in taken):

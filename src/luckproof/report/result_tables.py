@@ -270,7 +270,7 @@ def _spread(row: Json) -> str:
 
 
 def _cells_of_test(row: Json) -> list[str]:
-    """Under `_TEST_HEADER`."""
+    """A row's standard error, degrees of freedom and p-value, as the cells under `_TEST_HEADER`."""
     se = "" if row.get("se") is None else amount(row["se"])
     df = "" if row.get("df") is None else f"{round(row['df'], 1):g}"
     return [se, df, _p_value(row.get("p"))]

@@ -30,7 +30,7 @@ def about_remedies(plan: Plan) -> str:
 
 
 def remedy_sentence(plan: Plan, rule: Rule, results: Results, endpoint: str) -> str:
-    """A remedy also passes where there was no harm to remove, so a pass alone says little."""
+    """Sentences on the harm without a remedy and the harm removed: it also passes where there was none."""
     sentences = []
     if rule.without:
         sentences.append(f"Without it, {_span(plan, results, rule.without, endpoint)}.")
@@ -74,7 +74,7 @@ def _span(plan: Plan, results: Results, name: str, endpoint: str) -> str:
 
 
 def _in_general(found: Findings, rule: Rule, name: str) -> str:
-    """The wider range that a bound is held against. Without it, a miss can read as if it were met."""
+    """Words for the general interval, where a bound was missed. Without them, a miss can read as met."""
     general = in_general(found.pooled(name))
     is_missed = name in rule.bounded and found.pooled(name)["verdict"] not in words.UNDER_MARGIN
     if not (is_missed and found.plan.inference == GENERAL and general):

@@ -11,7 +11,7 @@ from luckproof.protocol.calls import Json
 from luckproof.report.numbers import quote
 
 _STEPS = 4
-"""A range is written with the fewest decimals that put this many steps between its ends."""
+"""The fewest steps of the last decimal between a range's ends. It decides how many are written."""
 _PREDICTED = {ABOVE: "higher", BELOW: "lower"}
 
 
@@ -24,9 +24,9 @@ class Scale:
     zero: float = 0
     """The value that means no effect. Directions and sizes count from it."""
     than: str = ""
-    """Follows "higher" and "lower"."""
+    """The words after "higher" and "lower", such as " than 25%"."""
     per: str = ""
-    """Follows a size."""
+    """The words after a size, such as " with each round"."""
 
     @classmethod
     def of(cls, contrast: Contrast) -> "Scale":
@@ -67,7 +67,7 @@ class Scale:
 
     @property
     def small(self) -> str:
-        """The margin."""
+        """The margin, in words."""
         return self._size(self.margin or 0, 0) + self.per
 
     def size(self, value: float) -> str:
@@ -102,7 +102,7 @@ def in_general(row: Json) -> Json | None:
 
 
 def margins_of(contrast: Contrast) -> list[float]:
-    """The values at which its margin lies."""
+    """The values at which a contrast's margin lies."""
     signs = {ABOVE: (1,), BELOW: (-1,)}.get(contrast.test, (1, -1))
     return [contrast.against + sign * contrast.margin for sign in signs] if contrast.margin else []
 
@@ -138,7 +138,7 @@ def outcome(contrast: Contrast, row: Json, unit: str = "world") -> str:
 
 
 def to_promise(row: Json, unit: str) -> str:
-    """What follows a result that is shown only in the worlds that were run."""
+    """A sentence on what it takes to promise a result of other worlds, if it is shown only in these."""
     if row["verdict"] not in words.ONLY_HERE:
         return ""
     if needed := row["worlds_to_settle"]:

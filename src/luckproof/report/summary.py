@@ -84,7 +84,7 @@ def without_hypothesis(found: Findings) -> list[str]:
 
 
 def _controls(found: Findings) -> list[str]:
-    """Simulated agents beside real models are not pooled, so each gets its own line."""
+    """A line for each simulated agent beside real models, since those controls are not pooled."""
     return [
         f"On the simulated control {e.name}, {told(contrast, found.results.row(contrast.name, e.id))}."
         for contrast in found.plan.of_tier("confirmatory")[:1]
@@ -94,7 +94,7 @@ def _controls(found: Findings) -> list[str]:
 
 
 def _passed_checks(found: Findings) -> Iterator[str]:
-    """Those that every pooled endpoint passed. Failures are among the cautions."""
+    """A sentence for each check that every pooled endpoint passed. Failures are among the cautions."""
     pool = found.facts.pool
     who = pool[0].label if len(pool) == 1 else f"Every {found.facts.member}"
     for check in found.plan.of_tier("check"):

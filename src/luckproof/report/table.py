@@ -23,7 +23,7 @@ class Table:
         return interval(row, as_rate) + self.mark(row["note"])
 
     def with_verdicts(self, rows: Iterable[Json | None]) -> list[str]:
-        """Two cells for each row."""
+        """Two cells for each row: its figure and its verdict."""
         return [cell for row in rows for cell in (self.figure(row), verdict_of(row) if row else "")]
 
     def mark(self, note: str | None) -> str:

@@ -93,7 +93,7 @@ def _coefficients(
 
 
 def _require_like_mixes(entry: Block, measure: Measure, cells: Sequence[Cell], factors: list[str]) -> None:
-    """As for a contrast: what the formula leaves out must be the same at all the levels that it compares."""
+    """Refuses a model unless what its formula leaves out is the same at all the levels that it compares."""
     left_out = [factor for factor in measure.factors if factor not in factors]
     mixes: dict[Cell, set[Cell]] = {}
     for cell in cells:

@@ -19,7 +19,7 @@ from luckproof.protocol.validation import validated, with_lists
 from luckproof.protocol.yaml_text import Document
 
 _OWN_SCENARIO = ("raises", "rate", "effect")
-"""With these, `power` raises one cell of a contrast above a common rate, and does not read `assumed`."""
+"""The keys with which `power` raises one cell above a common rate, and does not read `assumed`."""
 _DEFAULTS: Json = {"effects": [0], "world_spread": 0, "endpoint_spread": 0, "missing": 0}
 _DRAFT = PLAN | {"properties": PLAN["properties"] | {"contrasts": {"type": "array"}}}
 _WORLD = "one case on which every condition is tried"
@@ -138,7 +138,7 @@ def _read_power(reader: PlanReader, entry: Block) -> Json:
 
 
 def _read_phrases(reader: PlanReader) -> Phrases:
-    """The plan's own words, else the design's. A design names a column, as plans rename measures."""
+    """The report's phrases: the plan's, else the design's, which go by column as plans rename measures."""
     given, offered = reader.data.at("phrases"), reader.declared.get("phrases", {})
     of_measures, of_columns = given.at("measures"), offered.get("columns", {})
     for name, text in of_measures.items():

@@ -58,7 +58,7 @@ def _read_rows(figure: Block) -> Json:
 
 
 def _read_lines(entry: Block) -> Json:
-    """With `for_each` the lines repeat for each level. A line given as one name has `{x}` filled in."""
+    """Reads a `lines` figure. `for_each` repeats the lines, and one given as a name has `{x}` filled in."""
     panels: Json = {}
     for repeat in entry.repeats():
         for title, lines in repeat["panels"].items():
@@ -79,7 +79,7 @@ def _read_lines(entry: Block) -> Json:
 class _Line:
     title: str
     levels: Mapping[str, str]
-    """Of the other factors."""
+    """The line's levels of the factors that are not on the x axis."""
     points: dict[str, str]
     """The name of the estimate at each level."""
 
@@ -131,9 +131,9 @@ def _of_contrast(contrast: Contrast, over: str) -> _Line:
 
 
 def _drawn(lines: Sequence[_Line], over: str, panel: str = "") -> Json:
-    """The figure, with a panel for each level of the factor `panel`. A line that lacks that is in all."""
+    """A figure of lines, with a panel for each level of `panel`. A line without that factor is in all."""
     x = list(dict.fromkeys(at for line in lines for at in line.points))
-    if has_numbers := all(map(is_number, x)):
+    if all(map(is_number, x)):
         x.sort(key=float)
     factors = dict.fromkeys(factor for line in lines for factor in line.levels if factor != panel)
     varying = [f for f in factors if len({line.levels[f] for line in lines if f in line.levels}) > 1]
@@ -147,15 +147,14 @@ def _drawn(lines: Sequence[_Line], over: str, panel: str = "") -> Json:
             label += f" ({len(by_label) + 1})" if label in by_label else ""
             by_label[label] = [line.points.get(at, "") for at in x]
     shows = [name for by_label in panels.values() for names in by_label.values() for name in names if name]
-    spec = {"x": x, "x_axis": over, "panels": panels} | ({"at": list(map(float, x))} if has_numbers else {})
-    return {"lines": spec, "shows": shows}
+    return {"lines": {"x": x, "x_axis": over, "panels": panels}, "shows": shows}
 
 
 # The figures of a plan that names none.
 
 
 def default_figures(reader: PlanReader) -> Iterator[Json]:
-    """Curves over rounds and slopes. Then each confirmatory contrast by cell, by endpoint and by level."""
+    """The default figures: curves over rounds and slopes, then each confirmatory contrast's own."""
     contrasts = reader.contrasts.values()
     wanted = {(c.measure.name, over): c.measure for c in contrasts for over in (ROUND, c.slope) if over}
     curves = [_curves_of(measure, over) for (_, over), measure in wanted.items() if over in measure.factors]

@@ -42,7 +42,7 @@ def fitted_to(document: Document, lists: Lists) -> Document:
 
 
 def _applies(entry: Any, lists: Lists, document: Document, *path: str | int) -> bool:
-    """Whether none of the lists that its `only_if` names is empty."""
+    """Whether an entry applies: none of the lists that its `only_if` names is empty."""
     if not isinstance(entry, dict) or not isinstance(entry.get("only_if"), list | str):
         return True
     named = [_list(str(name), lists, document.where(*path, "only_if")) for name in as_list(entry["only_if"])]
@@ -91,7 +91,7 @@ class Block(dict[str, Any]):
         return [self._inner(entry, key, position) for position, entry in enumerate(self[key])]
 
     def each(self, key: str) -> Iterator["Block"]:
-        """The same, as `only_if` and `for_each` leave them."""
+        """The mappings in the list under a key, as `only_if` and `for_each` leave them."""
         for entry in self.entries(key):
             yield from entry.repeats()
 
@@ -156,7 +156,7 @@ class PlanReader:
     """What the design itself says of its endpoints, tables and measures."""
     estimator: "Estimator"
     all_measures: Sequence[str]
-    """With those that `only_if` has left out. The first is the one that a contrast means by default."""
+    """Every measure's name, even if `only_if` left it out. A contrast means the first by default."""
     measures: dict[str, Measure] = field(default_factory=dict)
     contrasts: dict[str, Contrast] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ from luckproof.protocol.validation import FLAG, NAME, SHARE, TEXT, described, li
 TIERS = ("confirmatory", "secondary", "descriptive", "check")
 SAYINGS = (*VERDICTS, "alone", "beside_only")
 PER_CELL = 25
-"""Labels, unless the plan says otherwise."""
+"""How many calls of each cell are labelled, unless the plan says otherwise."""
 
 _NUMBER = {"type": "number"}
 _POSITIVE = {"type": "number", "exclusiveMinimum": 0}

@@ -351,7 +351,7 @@ def _where(levels: Mapping[str, Sequence[str]]) -> str:
 
 
 def compared(contrast: Contrast, name_of: Callable[[str], str] = str, joint: str = " less ") -> str:
-    """The endpoints that it compares, such as "a less b". Empty if it compares none."""
+    """The endpoints that a contrast compares, such as "a less b". Empty if it compares none."""
     weights = (contrast.between or {}).items()
     sides = ([name_of(endpoint) for endpoint, weight in weights if sign * weight > 0] for sign in (1, -1))
     return joint.join(s[0] if len(s) == 1 else f"the mean of {' and '.join(s)}" for s in sides if s)
@@ -373,7 +373,7 @@ def formula(contrast: Contrast) -> str:
 
 
 def definition(contrast: Contrast) -> str:
-    """What it is, in words that follow "It is". A mean or a slope over many cells is named once."""
+    """A contrast in words that follow "It is". A mean or a slope over many cells is named once."""
     label, means = f"the mean of “{contrast.measure.label}”", _means(contrast)
     if not means:
         return f"{formula(contrast)}, with p({spelled(contrast.measure.factors)}) {label}"

@@ -28,7 +28,7 @@ ROUND = "round"
 """The factor that counts a loop's rounds."""
 
 VALUE = "{value}"
-"""Where a measure's phrase has its mean."""
+"""The placeholder for the mean in a measure's phrase."""
 
 Cell = tuple[str, ...]
 """One value of each of a measure's factors."""
@@ -45,10 +45,10 @@ class Condition:
     column: str
     """The column that is false in those rows. If it is empty, the row applies and its answer is missing."""
     text: str
-    """Where it applies, in words."""
+    """Where the measure applies, in words."""
     reads_answer: bool
     is_shared: bool = False
-    """The answer that it reads came before any factor, so it is the same in every cell."""
+    """Whether the answer that it reads came before any factor, and so is the same in every cell."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Measure:
     """The list of each `choice` draw. A level that it repeats is drawn more often."""
     condition: Condition | None = None
     last_round: int | None = None
-    """The round whose row holds it, where it is taken once, at a loop's end."""
+    """The round whose row holds the measure, if that is taken once, at a loop's end."""
 
     @property
     def uncrossed(self) -> dict[str, tuple[str, ...]]:
@@ -122,7 +122,7 @@ class Measure:
         return cell
 
     def rows_in(self, table: Iterable[Json], endpoints: Collection[str]) -> Iterator[Json]:
-        """The rows of its cells that these endpoints were to be asked."""
+        """The table's rows in the measure's cells that these endpoints were to be asked."""
         cells = set(self.cells)
         asked = (row for row in table if row["status"] != UNAVAILABLE and row[self.endpoint] in endpoints)
         return (row for row in asked if self.cell_of(row) in cells)
@@ -162,7 +162,7 @@ class Part:
 
     weights: Mapping[Cell, float]
     terms: tuple[int, ...] = ()
-    """A number for each cell. Cells that share one are averaged, so a set can do without some of them."""
+    """Each cell's term, as a number. The cells of a term are averaged, so a set can lack some of them."""
     worlds: Mapping[str, str] = field(default_factory=dict)
     """The values that its worlds have in the table of worlds, and that its rows have drawn."""
     along: tuple[float, ...] = ()
@@ -234,7 +234,7 @@ class Contrast:
     against: float = 0
     """The value that means no effect. Tests and margins count from it."""
     slope: str | None = None
-    """The factor for one unit of which it gives the change."""
+    """For a slope, the factor: the contrast is the change for one unit of it."""
     by: tuple[str, ...] = ()
     holds_in_each: tuple[str, ...] = ()
     within: Mapping[str, Mapping[str, tuple[Part, ...]]] = field(default_factory=dict)
@@ -246,9 +246,9 @@ class Contrast:
     limit: float | None = None
     """What a check must stay under."""
     fails: str | None = None
-    """The authors' words for a check that does not."""
+    """The authors' words for a check that fails."""
     family: str | None = None
-    """Secondary contrasts that share it have Holm's adjustment together."""
+    """The name of a group of secondary contrasts that have Holm's adjustment together."""
     relation: Relation | None = None
     sides: tuple[Side, ...] = ()
     where: str = field(default="", compare=False)
@@ -294,7 +294,7 @@ class Contrast:
 
     @property
     def total_weight(self) -> float:
-        """What it would be if every answer were 1. That is zero for a comparison."""
+        """The sum of its weights: its value if every answer were 1. That is zero for a comparison."""
         if self.across or self.between:
             return 0
         weights = [weight for part in self.parts for weight in part.weights.values()]
@@ -305,7 +305,7 @@ class Contrast:
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """The factors at each level of which it is also given."""
+        """The factors by whose levels the contrast is split: those of `holds_in_each` and `by`."""
         return tuple(dict.fromkeys((*self.holds_in_each, *self.by)))
 
     def at(self, factor: str, value: str) -> "Contrast":
@@ -338,7 +338,7 @@ class Contrast:
 
     @property
     def null(self) -> str:
-        """The value that means no effect."""
+        """The value that means no effect, as text."""
         return f"{self.against:g}" if self.against else "zero"
 
     @property
@@ -357,9 +357,9 @@ class Rule:
     below_zero: tuple[str, ...] = ()
     above_zero: tuple[str, ...] = ()
     on_pooled: bool = False
-    """Overall it is judged on the pooled contrasts, and need not pass on every endpoint."""
+    """Whether it is judged overall on the pooled contrasts, and need not pass on every endpoint."""
     among: str | None = None
-    """The endpoints on which this contrast's claim holds are counted apart."""
+    """A contrast's name. The endpoints on which its claim holds are counted apart."""
     without: str | None = None
     """For a remedy: the contrast that gives the harm without it."""
     removed: str | None = None
@@ -387,7 +387,7 @@ class Model:
     family: str
     measure: str
     levels: Mapping[str, tuple[str, ...]]
-    """Those that it keeps, of each factor that the formula or `where` names. The first is the reference."""
+    """The levels kept of each factor that the formula or `where` names. The first is the reference."""
     cells: tuple[Cell, ...]
     terms: tuple[Term, ...]
 
@@ -417,7 +417,7 @@ class Phrases:
     world: str
     measures: Mapping[str, str]
     levels: Mapping[tuple[str, str], str]
-    """By factor and level."""
+    """The phrase for each factor and level."""
 
 
 @dataclass(frozen=True)
@@ -426,7 +426,7 @@ class Plan:
 
     path: str
     estimator: "Estimator"
-    """The version under which it was read, and is analysed."""
+    """The estimator's version under which the plan was read, and is analysed."""
     question: str
     alpha: float
     margin: float | None
@@ -452,9 +452,9 @@ class Plan:
     warnings: tuple[str, ...] = ()
     """What `check` says of a plan that is valid, but may not be what was meant."""
     faults: tuple[InputError, ...] = field(default=(), compare=False)
-    """What no new registration may have, although a released one can."""
+    """Errors that bar a new registration, although a released one can have them."""
     clusters: Callable[[str], Mapping[int, int]] = field(default=lambda table: {}, compare=False)
-    """For a table: each world that is not the first of its cluster, and the one that is."""
+    """For a table's name: the first world of the cluster, by each world that is not itself the first."""
 
     def of_tier(self, tier: str) -> list[Contrast]:
         return [contrast for contrast in self.contrasts.values() if contrast.tier == tier]
@@ -468,7 +468,7 @@ class Plan:
         return next(measure for measure in self.measures if measure.name == name)
 
     def with_beside(self, contrast: Contrast) -> list[Contrast]:
-        """All that the contrast's claim needs."""
+        """The contrast, and then those beside it that its claim also needs."""
         return [contrast, *(self.contrasts[name] for name in contrast.besides)]
 
     @property
@@ -479,7 +479,7 @@ class Plan:
 
     @property
     def world_columns(self) -> set[str]:
-        """Every name in it that may be a column of the worlds."""
+        """Every name in the plan that may be a column of the worlds."""
         contrasts = self.contrasts.values()
         return {
             *(name for contrast in contrasts for name in contrast.splits),

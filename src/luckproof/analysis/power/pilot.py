@@ -22,7 +22,7 @@ _WORLDS_TO_MATCH_ON = 8000
 def assumed_from(
     measure: Measure, rows: Sequence[Json], endpoints: Collection[str], apart: Sequence[str]
 ) -> Json | None:
-    """The entry for one measure. The levels of the columns `apart` get means of their own, as cells do."""
+    """A measure's entry under `assumed`, from a pilot's rows. Levels of `apart` get their own means."""
     factors, rows = (*measure.factors, *apart), list(measure.rows_in(rows, endpoints))
     planned, rows = len(rows), list(filter(measure.applies_to, rows))
     answered = [row for row in rows if row[measure.column] is not None]
@@ -59,7 +59,7 @@ def assumed_from(
 
 
 def _persistence(measure: Measure, rows: Sequence[Json], residuals: Sequence[float]) -> float:
-    """How far a round's residual goes with the last one's. With the world's share in it, it errs high."""
+    """The correlation of a round's residual with the last one's. The world's share makes it err high."""
     keys = [measure.endpoint, "world", "sample", *(f for f in measure.factors if f != ROUND)]
     at = {
         (tuple(map(row.get, keys)), int(row[ROUND])): residual
@@ -88,13 +88,13 @@ def spreads_as_in_pilot(contrast: Contrast, pilot: Judge, scenario: Scenario, po
 
 
 def _variance(judge: Judge, contrast: Contrast, pool: Sequence[str]) -> float:
-    """Of the contrast's value in one world. NaN where too few worlds have one."""
+    """The variance of the contrast's value in one world. NaN where too few worlds have one."""
     groups = by_world(judge.groups(contrast, pool))
     return float(sum(pd.Series(group.means.ravel()).var() for group in groups))
 
 
 def _spread_and_noise(frame: pd.DataFrame) -> tuple[float, float]:
-    """With one sample a cell, noise cannot be told from spread, and all of it counts as spread."""
+    """The spread between worlds and the noise between samples. With one sample a cell, all is spread."""
     samples = frame.groupby(["endpoint", "world", "cell"])["residual"]
     counts, means = samples.count(), samples.mean()
     noise = float((samples.var().fillna(0) * (counts - 1)).sum()) / max(int((counts - 1).sum()), 1)
@@ -122,7 +122,7 @@ def _log_odds_spread(frame: pd.DataFrame) -> float:
 
 
 def _covariance(frame: pd.DataFrame, keys: list[str]) -> float | None:
-    """Between two answers that share these keys."""
+    """The covariance of two answers that share these keys. None if no two do."""
     groups = frame.groupby(keys)["residual"]
     pairs = int((groups.count() * (groups.count() - 1)).sum())
     return float((groups.sum() ** 2).sum() - (frame["residual"] ** 2).sum()) / pairs if pairs else None

@@ -21,7 +21,7 @@ from luckproof.protocol.assumed import assumed_mean
 from luckproof.protocol.calls import Json
 
 STEPS = 12
-"""For a yes or a no, a normal spread is cut into this many equally likely steps."""
+"""The number of equally likely steps into which a normal spread is cut, for a yes or a no."""
 USUAL_PERSISTENCE = 0.8
 """The `persistence` of a plan that gives none. Independent rounds would promise too much power."""
 
@@ -33,7 +33,7 @@ class Population:
     measure: Measure
     """The plan's measure, with only the cells that are simulated."""
     means: Floats
-    """By endpoint, kind of world and cell. With `draws`, each kind has a row for each of them."""
+    """The true means, by endpoint, kind of world and cell. With `draws`, a kind has a row for each."""
     world_spread: float
     """The standard deviation between worlds, in log odds for a yes or a no.
 
@@ -192,7 +192,7 @@ class Scenario:
         return [{"world": world, **self.kinds[kind]} for world, kind in enumerate(self._kind)]
 
     def truth(self) -> dict[str, Grid]:
-        """Every answer at its expected value."""
+        """Each measure's grid with every answer at its expected value."""
         return {p.measure.name: self._expected(p, frozenset()) for p in self.populations}
 
     def _expected(self, population: Population, draws: frozenset[tuple[str, str]]) -> Grid:
@@ -281,7 +281,7 @@ class Scenario:
 
 
 def _lasting(measure: Measure, persistence: float, random: np.random.Generator) -> Callable[[Any], Any]:
-    """Lets each round keep the last one's random value, with that chance. No mean changes."""
+    """A function that lets each round keep the last one's random value, by `persistence`. No mean changes."""
     links = []  # A cell's index, that of its episode's round before, and the chance of keeping that.
     latest: dict[object, tuple[int, float]] = {}
     if persistence:

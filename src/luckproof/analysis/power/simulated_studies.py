@@ -47,7 +47,7 @@ def can_simulate(contrast: Contrast) -> bool:
 
 
 def family_of(plan: Plan, target: Contrast, measures: Collection[str]) -> list[Contrast]:
-    """What is judged with it. One that is not simulated keeps its place in Holm's procedure all the same."""
+    """The target and the contrasts simulated with it. Others keep their place in Holm's procedure."""
     wanted = {c.name: c for c in (*plan.with_beside(target), *plan.of_tier("confirmatory"))}
     return [c for c in wanted.values() if c.measure.name in measures and can_simulate(c)]
 
@@ -65,7 +65,7 @@ def true_value(plan: Plan, contrast: Contrast, scenario: Scenario, pool: Sequenc
 def diagnose(
     plan: Plan, family: Sequence[Contrast], scenario: Scenario, pool: Sequence[str], studies: int, seed: str
 ) -> Json:
-    """The first contrast of the family, judged with the rest as a real run would judge it."""
+    """Power, coverage and bias of the family's first contrast, judged with the rest as in a real run."""
     target = family[0]
     truths = {contrast.name: true_value(plan, contrast, scenario, pool) for contrast in family}
     truth = truths[target.name]
