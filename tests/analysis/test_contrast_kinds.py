@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from luckproof.errors import InputError
+from luckproof.pipeline.checks.panel import registration_faults
 from luckproof.pipeline.results import fit
 from luckproof.report.figures import draw_margins
 
@@ -114,3 +115,25 @@ def test_a_figure_draws_the_margin_from_the_value_of_no_effect():
     axes = Figure().subplots()
     draw_margins(axes, study.plan.contrasts["c"])
     assert [line.get_xdata()[0] for line in axes.lines] == [0.35]
+
+
+@pytest.mark.parametrize(
+    ("contrast", "models", "is_barred"),
+    [
+        ({"plus": {"brand": "x"}, "minus": {"brand": ""}}, [], True),
+        ({"slope": "dose", "by": ["brand"]}, [], True),
+        ({"slope": "dose", "across": {"column": "brand", "plus": "x", "minus": ""}}, [], True),
+        ({"slope": "dose"}, [{"name": "m", "formula": "y ~ brand"}], True),
+        ({"plus": {"brand": "x"}, "minus": {"brand": "y"}}, [], False),
+    ],
+)
+def test_a_plan_that_needs_an_empty_drawn_level_cannot_be_registered(study, contrast, models, is_barred):
+    experiment = declare(
+        study,
+        STAGE | {"draws": {"brand": {"choice": ["x", "y", ""]}}},
+        worlds={"generate": "two-tools", "count": 4},
+        factors={"dose": DOSES},
+        plan=plan({"name": "c", "tier": "confirmatory", **contrast}, models=models),
+    )
+    faults = [problem.cause for problem in registration_faults(experiment)]
+    assert faults == (["the empty level of `brand` can have no estimate."] if is_barred else [])

@@ -65,6 +65,9 @@ def _contrast(reader: PlanReader, entry: Block, measure: Measure) -> Contrast:
             known = [*measure.factors, *measure.drawn, *selections[0].worlds[0], *reader.world_columns]
             entry.known(factor, known, "a factor or a column of the worlds", key)
         _check_kind_of_world(reader, measure, selections[0], factor, entry.where(key))
+    levels = [pair for part in contrast.signed_parts for pair in part.worlds.items()]
+    levels += [(factor, at) for factor in contrast.splits for at in measure.drawn.get(factor, ())]
+    reader.bar_empty_draws(measure, levels, entry)
     is_mean = entry["mean"] or "weights" in entry
     sides = () if contrast.slope else sides_of(selections, is_mean, contrast.across, contrast.between)
     return replace(contrast, within=within, sides=sides)

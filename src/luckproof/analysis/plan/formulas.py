@@ -31,7 +31,8 @@ def read_models(reader: PlanReader) -> tuple[Model, ...]:
             if entry["family"] == LOGISTIC and (is_corrected or not measure.is_rate):
                 cause = f"log odds need values from 0 to 1, and `{name}` can have others."
                 raise entry.refuse(cause, "Use `linear`.", "family")
-            found[entry["name"]] = _model(entry, measure, right)
+            model = found[entry["name"]] = _model(entry, measure, right)
+            reader.bar_empty_draws(measure, [(f, at) for f in model.levels for at in model.levels[f]], entry)
     return tuple(found.values())
 
 

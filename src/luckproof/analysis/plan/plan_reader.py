@@ -1,7 +1,7 @@
 """What every part of a plan is read with: its blocks, their places in the file, and checks of names."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -176,6 +176,12 @@ class PlanReader:
 
     def warn(self, message: str, where: Place) -> None:
         self.warnings.append(f"{where}: {message}")
+
+    def bar_empty_draws(self, measure: Measure, levels: Iterable[tuple[str, str]], entry: Block) -> None:
+        """Notes a fault if a drawn level is the empty text. A table stores that as no value at all."""
+        for draw in dict.fromkeys(name for name, at in levels if name in measure.drawn and not at):
+            way_out = "Draw a name such as `none`, and let a template choose the text by it."
+            self.faults.append(entry.refuse(f"the empty level of `{draw}` can have no estimate.", way_out))
 
     def column(self, table: str, name: str, where: Place) -> Column:
         columns = {column.name: column for column in self.tables[table]}
