@@ -3,12 +3,13 @@
 import gzip
 import stat
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
 from luckproof.cli import main
 from luckproof.errors import InputError, RecordError
-from luckproof.records.bundle import finish_bag, open_record, unpack_gzip
+from luckproof.records.bundle import finish_bag, open_record, unpack_gzip, unpack_zip
 
 
 def refusal(path, capsys):
@@ -16,12 +17,22 @@ def refusal(path, capsys):
     return capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["../out", "a/../../out", "{tmp}/out", "..\\out", "C:out", "a//b", "a/nul"])
+@pytest.mark.parametrize("name", ["../out", "a/../../out", "{tmp}/out", "..\\out", "C:out", "a//b", "a/. ."])
 def test_an_escaping_path_is_refused(tmp_path, capsys, name):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr(name.format(tmp=tmp_path), "x")
     assert "could escape" in refusal(tmp_path / "a.zip", capsys)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["journal/con/lab.jsonl", "prompts/etc./ask.j2"])
+def test_a_name_that_only_windows_reserves_is_refused_only_there(tmp_path, capsys, monkeypatch, name):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr(f"bundle/{name}", "x")
+    (tmp_path / "out").mkdir()
+    assert (unpack_zip(tmp_path / "a.zip", tmp_path / "out") / name).read_text() == "x"
+    monkeypatch.setattr("luckproof.records.bundle.sys", SimpleNamespace(platform="win32"))
+    assert "could escape" in refusal(tmp_path / "a.zip", capsys)
 
 
 def test_a_link_is_refused(tmp_path, capsys):

@@ -4,6 +4,7 @@ import gzip
 import re
 import shutil
 import stat
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -22,8 +23,10 @@ _MAX_RATIO = 300
 _ALWAYS_ALLOWED = 64 * 2**20
 _CHUNK = 2**20
 _PACKED_ALREADY = (".gz", ".parquet", ".png")
-# What is unsafe on any system: separators, drive and stream marks, control characters, device names.
-_UNSAFE_PART = re.compile(r"(?is)|.*[\\:\x00-\x1f].*|.*[. ]|(con|prn|aux|nul|com\d|lpt\d)")
+# What is unsafe on any system: dots alone, separators, drive and stream marks, control characters.
+_UNSAFE_PART = r"[. ]*|.*[\\:\x00-\x1f].*"
+# Elsewhere these are plain names, and a debate may well have a stage called `con`.
+_UNSAFE_ON_WINDOWS = r".*[. ]|con|prn|aux|nul|com\d|lpt\d"
 PAYLOAD = "data"
 FOLDER_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 """What file managers leave in a folder that they show."""
@@ -83,8 +86,11 @@ def _vet(archive: Path, entries: list[zipfile.ZipInfo], free: int) -> None:
     refused = f"{archive.name} is refused:"
     if len(entries) > MAX_FILES:
         raise InputError(f"{refused} it holds {len(entries):,} files, and the limit is {MAX_FILES:,}.")
+    unsafe = re.compile(
+        f"(?is){_UNSAFE_PART}" + (f"|{_UNSAFE_ON_WINDOWS}" if sys.platform == "win32" else "")
+    )
     for entry in entries:
-        if any(_UNSAFE_PART.fullmatch(part) for part in entry.filename.removesuffix("/").split("/")):
+        if any(unsafe.fullmatch(part) for part in entry.filename.removesuffix("/").split("/")):
             raise InputError(f"{refused} the path {entry.filename!r:.100} could escape its folder.")
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise InputError(f"{refused} {entry.filename!r:.100} is a link or a device.")
