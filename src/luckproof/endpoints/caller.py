@@ -54,9 +54,9 @@ class Recorder:
 
     def limits(self, prepared: Prepared) -> Json:
         """The most that an attempt can use and cost. Its intent reserves it, and its result frees it."""
-        most_tokens = prepared.most_tokens
-        most_usd = self.price.of(most_tokens) if self.price and most_tokens else None
-        return {"most_tokens": most_tokens, "most_usd": most_usd}
+        tokens = prepared.most_tokens
+        most_usd = self.price.for_prompt(tokens[0]).of(tokens) if self.price and tokens else None
+        return {"most_tokens": tokens, "most_usd": most_usd}
 
     def intent(self, key: Key, request: Request, **more: object) -> None:
         asked = self.endpoint.full_request(key.stage, request)

@@ -56,9 +56,14 @@ class Price:
         input_ += for_an_hour * (2 - CACHE_WRITE_SHARE)
         served = answer.get("service_tier") or counts.get("service_tier") or counts.get("serviceTier")
         tier = self.tiers.get(_tier_name(served) if served else tier_of(params), 1)
-        passed = max((tokens for tokens in self.long_prompts if usage[0] > tokens), default=0)
-        on_input, on_output = self.long_prompts.get(passed, (1, 1))
-        return self.of((input_ * on_input, usage[1] * on_output)) * tier
+        return self.for_prompt(usage[0]).of((input_, usage[1])) * tier
+
+    def for_prompt(self, tokens: float) -> "Price":
+        """The price of a call whose prompt has so many tokens."""
+        if not (passed := max((least for least in self.long_prompts if tokens > least), default=0)):
+            return self
+        on_input, on_output = self.long_prompts[passed]
+        return replace(self, input=self.input * on_input, output=self.output * on_output, long_prompts={})
 
 
 _CACHE_COUNTS = (
