@@ -28,6 +28,7 @@ NESTED = {
     "km": 6650,
     "email": "PRIVATE",
     "which": "text_low",
+    "index": 1,
     "text_low": "short",
     "text_high": "long",
     "owner": {"name": "Ada", "phone": "PRIVATE"},
@@ -93,6 +94,14 @@ def test_no_record_holds_an_unused_column_or_row(study):
         ("{{ world.towns|length }}", {"towns": [{}, {}]}),
         ("{{ world['text_' ~ anchor] }}", {"text_low": "short", "text_high": "long"}),
         ("{{ world[world.which] }}", {"which": "text_low", "text_low": "short"}),
+        (
+            "{{ world.towns[world.index].name }}",
+            {"index": 1, "towns": [{"name": "Aswan"}, {"name": "Cairo"}]},
+        ),
+        (
+            "{{ world.towns|length }} {{ world.towns[world.index].name|default('?') }}",
+            {"index": 1, "towns": [{"name": "Aswan"}, {"name": "Cairo"}]},
+        ),
         ("{{ world['river' if anchor == 'low' else 'which'] }}", {"river": "Nile", "which": "text_low"}),
         ("{{ world.owner }}", {"owner": NESTED["owner"]}),
         ("{% for key in world.owner %}{{ key }}{% endfor %}", {"owner": NESTED["owner"]}),
@@ -109,6 +118,14 @@ def test_a_template_keeps_what_it_can_read_and_gives_the_same_prompts(study, tex
     assert frozen_rows(experiment) == [{"km": 6650} | used] * 2
     whole = working_experiment(study.root, "mine", methods={**experiment.methods, "generator": 1})
     assert play(whole)[1] == play(experiment)[1]
+
+
+def test_an_index_that_is_empty_in_some_row_keeps_only_the_field_in_use(study):
+    rows = [NESTED, NESTED | {"index": None}]
+    (study.root / "worlds/a.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    text = "{{ anchor }} {{ world.towns[world.index].name if world.index else 'none' }}"
+    experiment = declare(study, {"messages": [{"user": text}]}, worlds={"from": "worlds/a.jsonl"})
+    assert [row["towns"] for row in frozen_rows(experiment)] == [[{"name": "Aswan"}, {"name": "Cairo"}]] * 2
 
 
 def test_a_function_that_is_given_the_world_gets_all_of_it(study):

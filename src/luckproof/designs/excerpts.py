@@ -92,7 +92,9 @@ class _Reading:
 
     def _keys(self, field: tuple[str, ...], key: nodes.Expr) -> list[str]:
         if (values := self._values(key)) is not None:
-            return [value if isinstance(value, str) else EACH for value in values]
+            texts = [value for value in values if isinstance(value, str)]
+            # A number picks an item of a list. It never names a column.
+            return [EACH] if field and len(texts) < len(values) else texts
         if field:
             return [EACH]
         if kept := self._script.protocol.keys["worlds"].get("keep"):
@@ -111,7 +113,8 @@ class _Reading:
         if isinstance(node, nodes.Name):
             return self._factors.get(node.name)
         if node and (column := world_column(node)):
-            return list(dict.fromkeys(v for v in self._script.worlds.values_of(column) if isinstance(v, str)))
+            cells = self._script.worlds.values_of(column)
+            return list(dict.fromkeys(cell for cell in cells if not isinstance(cell, list | dict)))
         if isinstance(node, nodes.CondExpr):
             first, second = self._values(node.expr1), self._values(node.expr2)
             return None if first is None or second is None else [*first, *second]
