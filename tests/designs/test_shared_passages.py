@@ -7,6 +7,7 @@ from designs import declare
 import luckproof
 from luckproof.errors import InputError
 from luckproof.pipeline.checks.panel import registration_faults
+from luckproof.pipeline.experiment import working_experiment
 
 LONG = [f"Text {row // 10}." + " And so on." * 20 for row in range(60)]
 STAGE = {
@@ -30,6 +31,17 @@ def test_a_study_is_registered_only_once_its_author_has_chosen(study):
         assert experiment.design.clusters("guesses").count == cases
     with pytest.raises(InputError, match="name a column, or give false"):
         design(study, cluster=True)
+
+
+def test_rows_that_a_stage_skips_do_not_link_their_clusters(study):
+    design(study)
+    stage = STAGE | {"when": "world.question % 10 != 0"}  # The first question on each passage is skipped.
+    experiment = declare(study, stage, worlds={"from": "worlds/mine.csv", "cluster": "text"})
+    clusters = experiment.design.clusters("guesses")
+    assert (clusters.count, clusters.repeats) == (6, 0)
+    released = working_experiment(study.root, "mine", methods={**experiment.methods, "language": 2})
+    with pytest.raises(InputError, match="One cluster gives no interval"):
+        released.design.clusters("guesses")
 
 
 @pytest.mark.parametrize(

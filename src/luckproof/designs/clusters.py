@@ -84,13 +84,16 @@ def share_passages(marks: Collection[int | None], conditions: int = 1) -> bool:
 
 def _with_same_prompts(script: Script, stage: DeclaredStage, count: int) -> Groups:
     """Most worlds differ in their first cell already, and are looked at no further."""
-    groups = [list(range(count))]
+    groups, asked = [list(range(count))], set[int]()
     for hand, place in itertools.product(script.worlds.hands, stage.cells):
         if not groups:
             break
         scenes = (Scene.pretending(script, world, hand).without_luck() for group in groups for world in group)
         prompts = asyncio.run(_prompts(scenes, stage, place))
+        asked.update(prompts)
         groups = [part for group in groups for part in _split(group, prompts.get)]
+    if script.language.keeps_unasked_worlds_apart:
+        return [group for group in groups if group[0] in asked]
     return groups
 
 

@@ -27,6 +27,7 @@ _LANGUAGE_3 = replace(
     minds_empty_cells=True,
     goes_on_without_a_call=True,
     freezes_code=True,
+    keeps_unasked_worlds_apart=True,
     later_tables=("coefficients", "heterogeneity"),
 )
 LANGUAGE = Method("language", {1: Language(), 2: _LANGUAGE_2, 3: _LANGUAGE_3})

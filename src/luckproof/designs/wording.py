@@ -44,6 +44,8 @@ class Language:
     """`if_missing` carries a conversation past a reply that calls no tool."""
     freezes_code: bool = False
     """The modules of the study folder that a function imports are frozen."""
+    keeps_unasked_worlds_apart: bool = False
+    """Worlds that get no prompt at all are not clustered as if they had the same one."""
     later_tables: tuple[str, ...] = ()
     """Tables of results that came with this version, so that no stage may take their names."""
 
