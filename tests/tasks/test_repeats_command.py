@@ -135,3 +135,24 @@ def test_one_session_of_ten_times_the_length_takes_no_more_memory(tmp_path, monk
         tracemalloc.stop()
         assert result["total"]["results"] == 3 * rounds
     assert peaks[2] < 1.5 * peaks[1]
+
+
+def test_a_log_that_mixes_too_many_conversations_passes_no_threshold(run, tmp_path):
+    def log(conversations):
+        """Sorted by step, as agents that run side by side leave it."""
+        call = {"tool": "book", "arguments": {}, "result": "It is taken.", "failed": True}
+        lines = [json.dumps({"conversation": number} | call) for number in range(conversations)] * 3
+        (tmp_path / "log.jsonl").write_text("\n".join(lines))
+        return tmp_path / "log.jsonl"
+
+    assert run(log(500), "--max-blind", 0, expect=1)["total"]["repeats_blind"] == 1000
+    (bad,) = run(log(501), "--max-blind", 0, expect=2)["bad_lines"]["first"]
+    assert "more than 500 conversations" in bad["cause"]
+
+
+def test_copies_from_far_back_and_the_same_names_in_another_file_split_no_conversation(run, tmp_path):
+    attributes = {"gen_ai.tool.name": "book", "gen_ai.tool.call.result": "Booked."}
+    spans = [json.dumps({"trace_id": n, "span_id": "s", "attributes": attributes}) for n in range(501)]
+    (tmp_path / "a.jsonl").write_text("\n".join(spans * 2))
+    (tmp_path / "b.jsonl").write_text(spans[0].replace('"s"', '"t"'))
+    assert run(tmp_path)["total"]["calls"] == 502

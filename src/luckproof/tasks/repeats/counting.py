@@ -13,7 +13,7 @@ from luckproof.protocol.calls import Json
 from luckproof.tasks.repeats.formats import NAMES, interchange
 from luckproof.tasks.repeats.formats.adapter import UnknownFormatError
 from luckproof.tasks.repeats.overlaps import Overlap, Overlaps
-from luckproof.tasks.repeats.pairing import Rules, names_tool
+from luckproof.tasks.repeats.pairing import Recent, Rules, names_tool
 from luckproof.tasks.repeats.probes import ItemFile
 from luckproof.tasks.repeats.recognising import Piece, Recogniser
 from luckproof.tasks.repeats.totals import COUNTS, Conversation, Summary
@@ -25,6 +25,7 @@ _EVENT_FILE = re.compile(r"(?:event-)?([0-9]+)(?:-[\w-]+)?\.json")
 
 MOST_OPEN = 500
 """Conversations whose lines are mixed in one file. Past this, the one longest silent is taken as ended."""
+_ENDED_REMEMBERED = 100_000
 _MOST_IN_A_TURN = 10
 
 _NAMED = 20
@@ -34,6 +35,10 @@ _PLAIN_FORM = (
 )
 _KNOWN_FORMATS = f"The formats that are read: {', '.join(NAMES)}. {_PLAIN_FORM}"
 _UNKNOWN_FILE = f"it is in no known format. {_KNOWN_FORMATS}"
+_TOO_MIXED = (
+    f"it mixes the lines of more than {MOST_OPEN} conversations, so some were counted in parts, and repeats "
+    "may be missed. Sort it by conversation or trace."
+)
 
 
 @dataclass(frozen=True)
@@ -185,6 +190,7 @@ class _Count:
         self._rules, self._items = rules, items
         self._number = 0
         self._open: dict[str | None, Conversation] = {}
+        self._ended = Recent(_ENDED_REMEMBERED)
         self._overlaps = Overlaps(overlap)
         self._files: dict[str, _File] = {}
 
@@ -209,6 +215,7 @@ class _Count:
                 formats[piece.format] = None
                 self._add(piece, file, entry.line)
         self._close_all_but(0)
+        self._ended.clear()
 
         is_unknown = bool(unread.count) and not (formats or damaged.count or recogniser.is_log)
         bad = damaged if recogniser.is_log or is_unknown else unread
@@ -222,7 +229,7 @@ class _Count:
         files = []
         for file, (formats, is_unknown, bad) in self._files.items():
             counts = self.summary.files[file]
-            if cause := _results_lost(counts):
+            if cause := _TOO_MIXED if counts["split"] else _results_lost(counts):
                 bad.add(file, WHOLE_FILE, cause)
             self.bad.extend(bad)
             files.append(
@@ -259,4 +266,6 @@ class _Count:
 
     def _close_all_but(self, newest: int) -> None:
         while len(self._open) > newest:
-            self._open.pop(next(iter(self._open))).close()
+            thread = next(iter(self._open))
+            self._open.pop(thread).close(is_later_part=hash(thread) in self._ended)
+            self._ended.add(hash(thread))

@@ -166,7 +166,8 @@ class Conversation:
             else:
                 self._take(event)
 
-    def close(self) -> None:
+    def close(self, is_later_part: bool = False) -> None:
+        """Adds it to the summary. `is_later_part` says that its earlier lines were counted apart."""
         for event in sorted(self._timed, key=lambda event: event.time or 0):
             self._take(event)
         for attempt in self._pairing.settled(at_end=True):
@@ -174,6 +175,8 @@ class Conversation:
         counts = self._counts
         is_all_copies = counts["copies"] and not counts["calls"]
         counts.update(conversations=0 if is_all_copies else 1, unmatched=self._pairing.unmatched_results)
+        if is_later_part and (counts["calls"] or counts["unmatched"]):
+            counts["split"] = 1
         self._summary.add(self._place, counts, self._examples.values())
         if self._items is not None:
             self._items.add(probes(self._place, self._spoken, self._tools, self._failures))
