@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not journals.all():
             raise InputError(f"{arguments.record} has no reply yet.")
         if arguments.prompts:
-            _print_prompts(journals, _chosen(journals, arguments), arguments.whole)
+            _print_prompts(journals, _chosen(opened, journals, arguments), arguments.whole)
         else:
             _print_readings(opened, journals, arguments)
     return 0
@@ -64,7 +64,7 @@ def _path_of(given: str) -> Path:
     return folder
 
 
-def _chosen(journals: RunJournals, arguments: argparse.Namespace) -> list[Key]:
+def _chosen(opened: Run, journals: RunJournals, arguments: argparse.Namespace) -> list[Key]:
     """The answered calls that --world and --cell pick, by world."""
     words = {word.strip() for word in re.split("[,/]", arguments.cell or "")} - {""}
     keys = [
@@ -73,10 +73,17 @@ def _chosen(journals: RunJournals, arguments: argparse.Namespace) -> list[Key]:
         for call in (*journal.inner, *journal.answers)
     ]
 
+    place_names = {stage.name: stage.place_names for stage in opened.experiment.design.stages}
+
+    def has_word(key: Key, word: str) -> bool:
+        parts, (name, _, level) = key.place.split("/"), word.partition("=")
+        levels = dict(zip(place_names.get(key.stage, ()), parts, strict=False))
+        if level and name in levels and name != "endpoint":  # A judge's call has two endpoints.
+            return levels[name] == level
+        return not {word, level}.isdisjoint([key.stage, key.endpoint, *parts])
+
     def is_chosen(key: Key) -> bool:
-        parts = {key.stage, key.endpoint, *key.place.split("/")}
-        has_words = all(word in parts or word.partition("=")[2] in parts for word in words)
-        return has_words and key.world in (arguments.world or [key.world])
+        return all(has_word(key, word) for word in words) and key.world in (arguments.world or [key.world])
 
     chosen = sorted(filter(is_chosen, keys), key=lambda key: key.world)
     if keys and not chosen:
@@ -101,7 +108,7 @@ def _print_prompts(journals: RunJournals, keys: list[Key], whole: bool) -> None:
 
 def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Namespace) -> None:
     """Unless some calls are asked for: a few worlds, and why answers are missing."""
-    experiment, chosen = opened.experiment, _chosen(journals, arguments)
+    experiment, chosen = opened.experiment, _chosen(opened, journals, arguments)
     is_overview = not (arguments.world or arguments.cell)
     if is_overview:
         first = sorted({key.world for key in chosen})[: reply_text.FEW_WORLDS]
