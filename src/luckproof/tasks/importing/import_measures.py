@@ -49,7 +49,10 @@ _ERROR_TEXT = re.compile(
 _ON_A_SCALE = re.compile(
     r"(?<![a-z])(score|rating|grade|likert|stars|acc|accuracy|percent|pct)s?(?![a-z])", re.I
 )
-_AMOUNT = re.compile(r"cost|price|usd|latenc|duration|elapsed|time|second|token|loss", re.I)
+_AMOUNT = re.compile(
+    r"(?i:(cost|price|usd|latenc(y|ie)|duration|elapsed|time|second|token|loss)(e?s)?)(?![a-z])"
+)
+"""It must end a word: `runtime` and `timeTaken` are amounts, and `sentiment` is not."""
 _TOPS_OF_SCALES = (1, 5, 10, 100)
 
 REPLY = re.compile(
