@@ -416,3 +416,18 @@ def test_a_hidden_sheet_is_left_out(analyse):
 def test_the_question_about_a_wide_table_names_its_columns(analyse):
     found = analyse("wide.csv --world item --measure 'rating of alpha' --measure 'rating of beta' --wide")
     assert "Do “rating of alpha” and “rating of beta” differ?" in found.first
+
+
+def test_error_is_an_answer_where_the_right_answers_have_it(analyse):
+    """A classifier of log lines. B never says `error`, and one call of each arm really failed."""
+    rows = [
+        {"item": item, "arm": arm, "label": label, "prediction": label if arm == "A" else "info"}
+        for item, label in enumerate(["info", "error"] * 10)
+        for arm in "AB"
+    ]
+    rows += [{"item": 20, "arm": arm, "label": "info", "prediction": "Error: 429"} for arm in "AB"]
+    pd.DataFrame(rows).to_csv("log.csv", index=False)
+    found = analyse("log.csv --world item --factor arm --measure 'prediction == label'")
+    assert found.main.estimate == -0.5 and "40 used, 2 missing" in found.said
+    alone = analyse("log.csv --world item --factor arm --measure \"label == 'info'\"")
+    assert "20 used, 22 missing" in alone.said  # This label may be a judge's, which failed.

@@ -208,6 +208,8 @@ class Collector:
                 yield source.name, row, {FILE: stem, ROW: f"{prefix}{row.line}", **row.cells}
 
     def _read(self) -> None:
+        if truths := self.failures.truths:
+            self.failures.see_truths(cells for _, _, cells in self._rows(dict.fromkeys(truths, False)))
         for ordinal, (source, row, cells) in enumerate(self._rows(self.wanted)):
             if ordinal == import_folder.MAX_ROWS:
                 raise TooManyRows(source)

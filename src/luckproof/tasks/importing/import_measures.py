@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -16,6 +16,7 @@ from luckproof.errors import InputError, Place
 from luckproof.protocol.calls import Json
 from luckproof.protocol.text import some
 from luckproof.tasks.importing import import_folder
+from luckproof.tasks.importing.conditions import TRUTHS
 from luckproof.tasks.importing.source import (
     EMPTY,
     NOT_A_NUMBER,
@@ -279,6 +280,14 @@ class Failures:
         self._sought = {word for m in measures for word in re.findall("['\"](.*?)['\"]", m.text.lower())}
         self.columns = [*self._errors, *self._statuses, *self._replies]
         self._seen = {column: Counter[str]() for column in (*self._errors, *self._statuses)}
+        graded = [c for m in measures if any(map(REPLY.fullmatch, m.text_columns)) for c in m.text_columns]
+        self.truths = [column for column in graded if column.lower() in (*TRUTHS, _LABEL)]
+        """The columns of right answers with which a measure compares a reply."""
+
+    def see_truths(self, rows: Iterable[Json]) -> None:
+        """Notes the right answers that are one word such as `error`. A reply of that word is no failure."""
+        truths = (text_of(cells.get(column)).strip().lower() for cells in rows for column in self.truths)
+        self._sought.update(truth for truth in truths if truth.isalpha() and _ERROR_TEXT.match(truth))
 
     def cause(self, cells: Json) -> str | None:
         for column in self._errors:
