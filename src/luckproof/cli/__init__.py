@@ -40,7 +40,7 @@ def user_path(text: str) -> Path:
 
 
 def protocol_name(text: str) -> str:
-    """A shell completes the name to the file's path."""
+    """A protocol's name, also from the path `protocol/NAME.yaml` to which a shell completes it."""
     return text.removeprefix("protocol/").removesuffix(".yaml")
 
 
@@ -63,13 +63,13 @@ class Command(argparse.ArgumentParser):
         self.path("record", "RECORD", "a run's folder, a bundle or its zip")
 
     def protocol(self, default: str = "the protocol in workflow/config.yaml") -> None:
-        """A protocol's name, which `chosen_protocol` reads."""
+        """Adds the argument for a protocol's name, which `chosen_protocol` reads."""
         either = self.add_mutually_exclusive_group()
         either.add_argument("name", nargs="?", type=protocol_name, metavar="NAME", help=f"default: {default}")
         either.add_argument("--protocol", type=protocol_name, metavar="NAME", help="the same, as a flag")
 
     def reference(self, text: str) -> None:
-        """A text to end the help with, laid out as it is."""
+        """Ends the help with this text, laid out as it is."""
         self.epilog, self.formatter_class = text, argparse.RawDescriptionHelpFormatter
 
 

@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _names_a_record(old: str) -> bool:
-    """A plain name is a protocol's, unless only a folder has it."""
+    """Whether --from names a record. A plain name is a protocol's, unless only a folder has it."""
     if re.match(NAME_PATTERN, old):
         is_protocol = any((home / protocol_path(old)).exists() for home in (Path(), shipped_folder()))
         return not is_protocol and Path(old).is_dir()

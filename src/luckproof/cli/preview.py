@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _is_shown_first(cell: Cell, first: Cell) -> bool:
-    """Of a loop, two rounds are enough to see how one leads to the next."""
+    """Whether a cell is shown without --cell: the stage's first episode, up to a loop's second round."""
     return cell.episode == first.episode and ("round" not in cell.moments or int(cell.levels["round"]) <= 2)
 
 

@@ -63,7 +63,7 @@ class Verdict(dict[str, Any]):
 def run_in_child(
     protocol: Given, target: str, folder: Path, name: str | None, settings: Mapping[str, Any]
 ) -> Path | None:
-    """Returns the folder that holds the target's tables, if it makes any."""
+    """Runs a target in a child process. Returns the folder of its tables, if it makes any."""
     if target not in TARGETS:
         raise InputError(f"there is no `{target}`.", "target", did_you_mean(target, TARGETS))
     config = [f"--config={key}={_as_json(value, key)}" for key, value in settings.items()]
@@ -73,7 +73,7 @@ def run_in_child(
 
 
 def _placed(protocol: Given, folder: Path, name: str | None) -> tuple[Path, str]:
-    """Its study folder, and its name there."""
+    """The protocol's study folder and its name there. One that is in no study folder is saved in `folder`."""
     if isinstance(protocol, Mapping):
         text = as_yaml(json.loads(_as_json(dict(protocol), "protocol")))  # So that tuples become lists.
         title = re.sub(r"[^a-z0-9]+", "-", str(protocol.get("title", "")).lower())[:48].strip("-")
@@ -141,7 +141,7 @@ def in_child(words: Sequence[str], folder: Path | None = None, with_our_path: bo
 
 
 def _answer(words: Sequence[str]) -> int:
-    """The child's side. Any command but `run` prints JSON by itself."""
+    """The child's side: runs a command, and sees that its result or its error is printed as JSON."""
     arguments = parser_for(words).parse_args(words)
     try:
         if arguments.command != "run":

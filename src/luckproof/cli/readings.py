@@ -107,7 +107,7 @@ def _print_prompts(journals: RunJournals, keys: list[Key], whole: bool) -> None:
 
 
 def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Namespace) -> None:
-    """Unless some calls are asked for: a few worlds, and why answers are missing."""
+    """Prints the chosen replies side by side. By default: a few worlds, and why answers are missing."""
     experiment, chosen = opened.experiment, _chosen(opened, journals, arguments)
     is_overview = not (arguments.world or arguments.cell)
     if is_overview:
@@ -131,7 +131,7 @@ def _print_readings(opened: Run, journals: RunJournals, arguments: argparse.Name
 
 
 def _as_it_stands(row: Json, journals: RunJournals) -> Json:
-    """An unreadable reply shows before it is asked again. A row that awaits another stage is not missing."""
+    """A row with its status so far: unreadable if it awaits a reminder, not run if it awaits a stage."""
     status, first = row.get("status") or "", (row.get("call") or "").removesuffix(REMINDER)
     if status == "not_run" and first and (found := journals.find(Key.parse(first))):
         usable = found[0].entry_at(found[1].outcome_at)["usable"]

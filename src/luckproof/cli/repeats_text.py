@@ -152,5 +152,5 @@ def _aligned(rows: Sequence[Sequence[str]], left: Sequence[int]) -> Iterator[str
 
 
 def _printable(text: str) -> str:
-    """A transcript's text must not drive the terminal, or pass for a line of ours."""
+    """The text without control characters, so that it cannot drive the terminal or pass for our line."""
     return printable(text, kept="")

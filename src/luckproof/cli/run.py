@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def run_target(arguments: argparse.Namespace) -> Path | None:
-    """Returns the folder that holds the target's tables, if it makes any."""
+    """Runs the chosen target. Returns the folder of its tables, if it makes any."""
     root = Path()
     config = {key: parse_yaml(value, f"--config {key}").data for key, value in arguments.config}
     settings = load_settings(root, config | chosen_protocol(arguments))
@@ -60,7 +60,7 @@ def run_target(arguments: argparse.Namespace) -> Path | None:
 
 
 def _announce(root: Path, name: str) -> None:
-    """For a target that starts no run, as a run announces itself."""
+    """Prints the protocol and its models, as a run does, for a target that starts no run."""
     from luckproof.pipeline.experiment import working_experiment
     from luckproof.pipeline.preflight import announce
 

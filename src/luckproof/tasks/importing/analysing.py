@@ -106,13 +106,13 @@ def _question(layout: Layout, levels: dict[str, list[str]], is_wide: bool) -> st
 
 
 def _stratum(layout: Layout) -> Json:
-    """Where tasks weigh equally, a mean names them all."""
+    """The selector that names every task, which a mean needs where tasks weigh equally. Otherwise empty."""
     stratum = layout.design.stratum
     return {stratum: layout.dealt[stratum]} if stratum else {}
 
 
 def _baselines(layout: Layout, known: dict[str, list[str]], given: Sequence[str]) -> dict[str, str]:
-    """The baseline of each factor. Each that is given is LEVEL, or FACTOR=LEVEL."""
+    """Each factor's baseline: its first level, unless `given` has a LEVEL or a FACTOR=LEVEL for it."""
     baselines = {factor: levels[0] for factor, levels in known.items()}
     for text in given:
         named, _, rest = text.partition("=")
@@ -126,7 +126,7 @@ def _baselines(layout: Layout, known: dict[str, list[str]], given: Sequence[str]
 
 
 def _unpaired_sides(layout: Layout, factor: str, level: str, baseline: str) -> Json:
-    """Other such factors are averaged over, at the levels that both groups have."""
+    """An unpaired contrast's `plus` and `minus`, over those levels of other dealt factors that both have."""
     groups, others = [layout.worlds_with({factor: one}) for one in (level, baseline)], {}
     for other, levels in layout.dealt.items():
         if other == factor:
@@ -142,7 +142,7 @@ def _unpaired_sides(layout: Layout, factor: str, level: str, baseline: str) -> J
 
 
 def _sides(layout: Layout, factor: str, level: str, baseline: str) -> Json:
-    """Other factors are averaged over, in the combinations that both levels have for the same items."""
+    """A contrast's `plus` and `minus`. Other factors are averaged over, where items have both levels."""
     if factor in layout.dealt:
         return _unpaired_sides(layout, factor, level, baseline)
     at, stratum = layout.factors.index(factor), _stratum(layout)
@@ -234,7 +234,7 @@ def analyse_into(out: Path, reading: Reading, options: Options) -> Findings:
 
 
 def _is_of_same_data(earlier: About, now: About) -> bool:
-    """The same files may be analysed in another way. A DataFrame has no file, so its rows must match."""
+    """Whether two imports have the same rows or the same source files. A DataFrame has no file."""
 
     def hashes(about: About) -> list[str]:
         sources = about.files if about.design.labellers is None else about.files[:-1]
@@ -244,7 +244,7 @@ def _is_of_same_data(earlier: About, now: About) -> bool:
 
 
 def _split_by(plan: Document, factors: Sequence[str]) -> list[str]:
-    """The columns that describe items and by which a plan splits them. Its reader names any mistake."""
+    """The columns by which a plan splits the items. The plan's reader names any mistake later."""
     named = []
     for contrast in _listed(plan.data.get("contrasts")):
         if isinstance(contrast, dict):

@@ -251,7 +251,7 @@ class Collector:
             self.identities.see(self.worlds[-1], cells, source)
 
     def _add_values(self, row: Row, cells: Json) -> str:
-        """Returns the row's status."""
+        """Adds the row's value of each measure, NaN where it is missing. Returns the row's status."""
         error = (cause_of(cells.get(ERROR)) or ERROR) if row.fault == ERROR else self.failures.cause(cells)
         fault = row.fault or (ERROR if error else None)
         is_read = not fault or (fault == ERROR and self.roles.counts_errors)
@@ -292,7 +292,7 @@ class Collector:
             yield "A row with an error counts as it was scored."
 
     def _require_even_repeats(self, compared: Compared) -> None:
-        """Where one row is the rule, a second may be left from an earlier try."""
+        """Refuses a second result for an item where most have one, since it may be from an earlier try."""
         if not self.reading.is_table or self.roles.accepts(_REPEATS):
             return
         scored = compared.worlds[~np.isnan(self.values[0])]
@@ -314,7 +314,7 @@ class Collector:
         )
 
     def _cells_at(self, ordinals: Collection[int], columns: Sequence[str]) -> Iterator[tuple[int, Json]]:
-        """Reads the sources again, since all their texts would fill the memory."""
+        """The cells of the rows at these positions, read again since all texts would fill the memory."""
         rows = islice(self._rows(dict.fromkeys(columns, False)), max(ordinals) + 1)
         return ((ordinal, cells) for ordinal, (_, _, cells) in enumerate(rows) if ordinal in ordinals)
 

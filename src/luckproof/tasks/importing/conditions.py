@@ -34,7 +34,7 @@ _DECODING = re.compile(
 
 
 def settings_among(free: Sequence[str], columns: Sequence[str]) -> dict[str, list[str]]:
-    """A table's `Reading.settings`: those of its unused columns whose names say how a row was made."""
+    """A table's `Reading.settings`: the unused (`free`) columns whose names say how a row was made."""
     of_models = [c for c in columns if _OF_A_MODEL.fullmatch(c) and not _JUDGE.fullmatch(c)]
     models = list(filter(_MODEL.fullmatch, columns))
     found = {c: list[str]() for c in free if _JUDGE.fullmatch(c) or _DECODING.fullmatch(c)}
@@ -51,7 +51,7 @@ def _kinds(values: pd.Series, *within: pd.Series) -> pd.Series:
 
 
 class Compared:
-    """The design that each row's item, levels and settings make. What it finds is added to the reading."""
+    """What the rows compare: cells, unpaired factors and endpoint. Its findings are added to the reading."""
 
     def __init__(self, reading: Reading, worlds: Sequence[str], names: Mapping[str, Sequence[str]]) -> None:
         self.reading, self.roles = reading, reading.roles
@@ -75,7 +75,7 @@ class Compared:
         return pd.Series(0, self.names.index)
 
     def _require_one_spelling(self, column: str) -> None:
-        """A slip of typing would make a level of its own. Two spellings on the very same items are meant."""
+        """Refuses two levels that differ only in spelling, unless they have the very same items."""
         levels, first = self.names[column], dict[str, str]()
         for level in levels.unique():
             plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
@@ -130,7 +130,10 @@ class Compared:
         return None
 
     def _is_on_a_comparing_model(self) -> np.ndarray:
-        """A model with only one condition would enter that condition's mean, and no difference."""
+        """Which rows count. Where some models have several conditions, those with only one are left out.
+
+        They would enter that condition's mean, and no difference.
+        """
         is_lone = np.asarray(_kinds(self.cells, self.together([self.endpoint])) == 1)
         if is_lone.all() or not is_lone.any():
             return np.ones_like(is_lone)
@@ -182,7 +185,7 @@ class Compared:
 
 
 class Passages:
-    """Sees whether several items share each passage. They are then no independent cases."""
+    """Finds columns whose passages several items share. Such items are no independent cases."""
 
     def __init__(self, columns: Iterable[str], first_row: Json) -> None:
         self.columns = [c for c in columns if passage_mark(c, first_row.get(c) or "?") is not None]
@@ -207,7 +210,7 @@ class Passages:
 
 
 class Identities:
-    """Sees that an id names one item. It may be worded differently in two arms, so that is only a doubt."""
+    """Checks that an id names one item. Two arms may word it differently, so that alone is only a doubt."""
 
     def __init__(self, columns: Collection[str]) -> None:
         by_name = {column.lower(): column for column in columns}

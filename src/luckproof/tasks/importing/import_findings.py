@@ -150,7 +150,7 @@ class _Side:
     name: str
     cells: list[int]
     means: np.ndarray
-    """By endpoint and world."""
+    """The mean over these cells, by endpoint and world."""
 
 
 class _Items:
@@ -259,7 +259,7 @@ class _Items:
 
 
 def as_stored(results: Results) -> Results:
-    """Every row's tier says that it was imported, and none says confirmatory."""
+    """The results with tiers that say that they were imported, and never say confirmatory."""
     rows = []
     for row in results.estimates:
         rows.append(row | {"tier": f"{IMPORTED}:{row['tier'].replace('confirmatory', 'main')}"})

@@ -7,12 +7,12 @@ from luckproof.protocol.calls import Json
 from luckproof.records.stored import read_stored
 
 FORMAT = 2
-"""Format 2 added `EACH_LABEL`, and those fields of `Design` and `About` that have a default."""
+"""The folder's format. 2 added `EACH_LABEL`, and the fields of `Design` and `About` that have a default."""
 ABOUT, ROWS, PLAN = "import.json", "rows.parquet", "plan.yaml"
 TEXTS = "texts.json"
 """For the page: the texts of the rows on which two arms disagree. No result depends on it."""
 Texts = dict[str, dict[str, str]]
-"""By the number of a stored row, and then by column."""
+"""What `TEXTS` holds: each text, by the number of a stored row and then by column."""
 NOTICE = "These results were imported. Nothing was registered, and none is confirmatory."
 MAX_ROWS = 5_000_000
 

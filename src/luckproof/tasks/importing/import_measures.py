@@ -38,7 +38,7 @@ _TAKE_TEXT = {*_GIVE_TEXT, "count", "first", "last", "length", "words"}
 _MOST_WORDS = 1000
 _QUOTED = re.compile(r"`([^`]+)`")
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
-"""Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words."""
+"""A character of a script without spaces: Thai, Lao, Tibetan, Burmese, Khmer, Japanese or Chinese."""
 
 _ERROR_TEXT = re.compile(
     r"[\s\[<(_*]*((api|http|request|connection|rate.?limit|timeout|server|internal|bad|parse|judge|openai)"
@@ -53,7 +53,7 @@ _ON_A_SCALE = re.compile(
 _AMOUNT = re.compile(
     r"(?i:(cost|price|usd|latenc(y|ie)|duration|elapsed|time|second|token|loss)(e?s)?)(?![a-z])"
 )
-"""It must end a word: `runtime` and `timeTaken` are amounts, and `sentiment` is not."""
+"""The name of a cost, a time or the like. It ends a word, as in `runtime` and not in `sentiment`."""
 _TOPS_OF_SCALES = (1, 5, 10, 100)
 
 REPLY = re.compile(
@@ -148,13 +148,13 @@ def _as_it_is(cell: object, kind: str) -> Any:
 
 
 class Measure:
-    """A column or an expression, perhaps after `NAME=`."""
+    """One --measure: a column or an expression, perhaps after `NAME=`."""
 
     def __init__(self, given: str, columns: Collection[str]) -> None:
         named = None if given in columns else _NAMED.fullmatch(given)
         self.text = named[2].strip() if named else given
         self.words = Counter[str]()
-        """What stood in the place of numbers."""
+        """How often each word stood where a number was expected."""
         self._formula, self.reads, self.is_count = None, {self.text: NUMBER}, False
         if re.fullmatch(r"[\w .]+", self.text) and not re.search(r"\b(not|and|or|if|in|is)\b", self.text):
             require_columns("--measure", [self.text], columns)
@@ -167,7 +167,7 @@ class Measure:
         self.name = re.sub(r"[^A-Za-z0-9_.-]+", "_", self.label).strip("_.-")[:40] or "measure"
 
     def value(self, cells: Json) -> float:
-        """Raises NoNumber where a cell that it needs is missing, or the arithmetic has no result."""
+        """A row's value. Raises NoNumber where a cell is missing, or the arithmetic has no result."""
         if self._formula is None:
             return self._number(self.text, cells.get(self.text))
         values = {column: self._read(column, cells.get(column), kind) for column, kind in self.reads.items()}
@@ -184,7 +184,7 @@ class Measure:
         return number_of(value)
 
     def described(self, values: np.ndarray, is_score: bool, arms: Collection[str]) -> Json:
-        """Its entry in the design. `is_score` says that a tool calls it one. `arms` are those of --wide."""
+        """The measure's entry in the design. `is_score` says that a tool calls it one. `arms` are --wide's."""
         found = values[~np.isnan(values)]
         if not len(found):
             cause, way_out = f"`{self.text}` is a number in no row.", ""
@@ -198,7 +198,10 @@ class Measure:
         return {"label": self.label, "value": self.text, "range": limits, "binary": is_binary}
 
     def _scale(self, found: np.ndarray, is_score: bool, names: str) -> list[int | None]:
-        """Without its ends, a steady small gain would hide that a few other items can lose everything."""
+        """The range that the values are taken to have, such as 0 to 5, with None for an open end.
+
+        Without its ends, a steady small gain would hide that a few other items can lose everything.
+        """
         if self.is_count or found.min() < 0 or (_AMOUNT.search(names) and not is_score):
             return [None, None]
         tops = _TOPS_OF_SCALES if is_score or _ON_A_SCALE.search(names) else [1]
@@ -237,7 +240,7 @@ class Measure:
 
 
 def _columns_read(node: nodes.Node, kind: str) -> Iterator[tuple[str, str]]:
-    """`kind` is how the node is read, if it is a column."""
+    """Each column in an expression, with how it is read. `kind` holds if the node itself is a column."""
     if column := _column(node):
         yield column, kind
         return

@@ -19,7 +19,7 @@ from luckproof.tasks.importing import import_folder
 
 TABLE, WORLDS = "rows", "worlds"
 ABSENT = "absent"
-"""The status of the row that stands for an item which other cells have."""
+"""The status of a row that is made up for an item which one cell lacks and other cells have."""
 ANY_MODEL = "all rows"
 MAX_CELLS, MAX_ENDPOINTS, MAX_PLACES = 2000, 200, 10_000_000
 _BATCH_ROWS = 5000
@@ -36,7 +36,7 @@ class Rows:
 
 
 def _coded(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
-    """Its names in the order in which they appear, and each row's position among them."""
+    """A column's distinct values in the order in which they appear, and each row's index among them."""
     coded = column.combine_chunks().dictionary_encode()
     return coded.dictionary.to_pylist(), np.asarray(coded.indices)
 

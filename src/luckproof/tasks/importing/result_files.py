@@ -23,7 +23,7 @@ _NAME_A_KIND = (
 
 
 def read_paths(paths: Sequence[Path], roles: Roles) -> Reading:
-    """A file that is named must be read. One that only lies in a folder may be left out, with its reason."""
+    """Reads the results at these paths. A named file must be read; one in a folder may be left out."""
     is_named = {file: not path.is_dir() for path in paths for file in _files_at(path)}
     root = Path(os.path.commonpath([file.parent for file in is_named]))
     names = {file: file.relative_to(root).as_posix() for file in is_named}

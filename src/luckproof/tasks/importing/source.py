@@ -29,7 +29,7 @@ _WHOLE = re.compile(r"-?[0-9]+\.0")
 FILE, ROW = "file", "row"
 """Columns that every source gets, unless it has its own: the file's name, and the row's place in it."""
 ITEMS = "items"
-"""A column of a tool's runs: the set of items that a run has, named after its task."""
+"""A column of a tool's runs, which names each run's set of items after its task."""
 PLAIN_TABLE = (
     "Results of any other kind can be converted to a plain table, with one row for each result:\n"
     "    item,arm,score\n    q1,before,0\n    q1,after,1\n"
@@ -91,7 +91,7 @@ def _shared_start(*texts: Sequence[str]) -> int:
 
 
 def number_of(cell: object) -> float:
-    """Raises ValueError on what may be a number in another spelling, such as 0,5 or 85%."""
+    """A cell's number. Raises NoNumber if it has none, and ValueError on a spelling such as 0,5 or 85%."""
     if not isinstance(cell, int | float | Decimal):
         text = text_of(cell).strip().lower()
         if text in _TRUTH:
@@ -120,10 +120,10 @@ def require_columns(flag: str, named: Iterable[str], columns: Collection[str]) -
 
 class Row(NamedTuple):
     line: int
-    """Its line in a text file, and otherwise its number."""
+    """The row's line in a text file, and otherwise its number."""
     cells: Json
     fault: str | None = None
-    """Why it has no result, if the tool says so. An error's words are in the cell `error`."""
+    """Why the row has no result, if the tool says so. An error's words are in the cell `error`."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class Roles:
 
     @property
     def columns(self) -> list[str]:
-        """The columns that give a row its place."""
+        """The columns that say which item, condition, endpoint and cluster a row belongs to."""
         named = [*self.world, *self.factors, *self.of_worlds, self.endpoint, self.cluster]
         return list(dict.fromkeys(column for column in named if column))
 
@@ -167,13 +167,13 @@ class Reading:
     """The rows that were found, and what the user is to be told of them. Each step adds to that."""
 
     kind: str
-    """In words, such as "Inspect's logs"."""
+    """The kind of source in words, such as "Inspect's logs"."""
     sources: list[Source]
     roles: Roles
     is_table: bool = True
-    """Or else it is a tool's runs."""
+    """Whether the rows come from plain tables, and not from a tool's runs."""
     files: Sequence[Json] = ()
-    """The name, size and hash of each."""
+    """The name, size and hash of each file that was read."""
     summaries: Sequence[str] = ()
     """The files that hold no rows, but a run's settings and means."""
     left_out: dict[str, str] = field(default_factory=dict)
@@ -181,7 +181,7 @@ class Reading:
     scores: Sequence[str] = ()
     """The columns that a tool calls scores. Between 0 and 1 they are shares, where a cost is not."""
     settings: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """The columns that say how a row was made, each with those settings of which it is a part."""
+    """The columns that say how a row was made, each with the wider settings that it changes with."""
     weighs_tasks_equally: bool = False
     choices: list[str] = field(default_factory=list)
     """Sentences on what was chosen for the user. This and what follows go into `import_folder.About`."""

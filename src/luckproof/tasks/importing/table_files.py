@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_JSON_BYTES = 2**30
-"""One JSON value is read whole."""
+"""The size of the largest JSON value, which is read into memory whole."""
 _BATCH_ROWS = 2000
 
 
@@ -81,7 +81,7 @@ class TooManyRows(InputError):
 
 
 def _require_few_rows(path: Path, name: str, rows: Iterable[object]) -> None:
-    """Counting lines is quick. The rows are counted only where there are too many of those."""
+    """Refuses a file of more than `MAX_ROWS` rows. Its lines are counted first, which is quicker."""
     with opened(path, name) as file:
         if any(islice(file, MAX_ROWS, None)) and any(islice(rows, MAX_ROWS, None)):
             raise TooManyRows(name)
@@ -147,7 +147,7 @@ def _from_json(path: Path, name: str) -> Source:
 
 
 def _objects_in(value: Any) -> list[Any]:
-    """A list, objects or values by their `key`, or the one list of objects among a file's settings."""
+    """The rows of a JSON value: a list, objects or values by `key`, or the one list among settings."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else []
     lists = {key: item for key, item in value.items() if _is_objects(item)}
@@ -241,7 +241,7 @@ def _rows_under(
 
 
 def _refuse_dots_between_thousands(lines: Iterable[Line], name: str, column: str, at: int) -> None:
-    """Where semicolons separate cells, a dot often separates thousands."""
+    """Refuses a column of numbers like 1.234: between semicolons, a dot often separates thousands."""
     dotted = [(number, cells[at].strip()) for number, cells in lines if at < len(cells) and "." in cells[at]]
     if dotted and all(DOT_OR_THOUSANDS.fullmatch(cell) for _, cell in dotted):
         number, cell = dotted[0]

@@ -35,7 +35,7 @@ def editor_schemas() -> dict[str, str]:
 
 
 def _standard(schema: Json) -> Json:
-    """Without luckproof's own keywords. `$NAME` or one item may stand wherever a list may."""
+    """The schema without luckproof's own keywords. `$NAME` or one item may stand wherever a list may."""
 
     def convert(key: str, value: Any) -> Any:
         if key == "properties":

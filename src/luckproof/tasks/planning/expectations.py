@@ -39,7 +39,7 @@ class Expectations:
     """The contrast to plan for, and then those that are judged with it."""
     pool: Sequence[str]
     scenarios: Mapping[float, Scenario]
-    """By their effect, at the protocol's own size."""
+    """The scenarios to simulate, by their true effect, each with the protocol's own number of worlds."""
     effect: float
     source: str
     caveats: Sequence[str] = ()
@@ -78,7 +78,10 @@ def _with_raised_cells(
 
 
 def _rates_of_pilot(contrast: Contrast, spec: Json, results: Results, name: str) -> tuple[Json, str]:
-    """A few worlds say too little about an effect to plan on, so the pilot's only joins those tried."""
+    """`spec` with the pilot's base rate and missing share, and words that name that source.
+
+    A few worlds say too little about an effect to plan on, so the pilot's only joins those tried.
+    """
     measure = contrast.measure
     others = [cell for cell in contrast.weights if cell not in spec["raises"]]
     rates = [results.row(measure.cell_name(cell), POOLED) for cell in others]

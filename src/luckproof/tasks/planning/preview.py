@@ -34,7 +34,7 @@ class Cell:
 
     @property
     def words(self) -> set[str]:
-        """What it can be picked by."""
+        """The words by which --cell can pick this cell."""
         return {self.stage.name, *self.levels.values(), *map("=".join, self.levels.items())}
 
 

@@ -26,7 +26,7 @@ _ACCESS_KEYS = ("api_base", "api_base_env", "api_key_env")
 def start_replication(
     root: Path, name: str, path: Path, panel: OwnPanel | None = None
 ) -> tuple[list[str], list[str]]:
-    """Returns the files written, and what their new owner should know."""
+    """Copies a record's protocol. Returns the files written, and what their new owner should know."""
     target = protocol_path(name)
     if not (root / "protocol").is_dir():
         way_out = "Go to a study folder, or make one: `luckproof init DIR`."
@@ -74,7 +74,10 @@ def start_replication(
 
 
 def _use_frozen_items(original: Experiment, name: str, protocol: Json, files: dict[str, str]) -> str:
-    """Building code-repair items runs the problems. Those are put where no other study reads them."""
+    """Gives the copy the original's built items, since building them runs the problems. Returns a note.
+
+    The problems are put where no other study reads them.
+    """
     used = original.materials.used
     protocol["items"] = f"worlds/echo/{name}-items.jsonl"
     files[protocol["items"]] = next(text for file, text in used.items() if file.startswith(f"{BUILT}/code-"))
@@ -85,7 +88,7 @@ def _use_frozen_items(original: Experiment, name: str, protocol: Json, files: di
 
 
 def _put_code_apart(original: Experiment, name: str, protocol: Json, files: dict[str, str]) -> str:
-    """In the study folder itself, a stranger's module could be imported in the place of another."""
+    """Puts the original's code in its own folder, where it can shadow no module. Returns a note."""
     folder = protocol["code_in"] = f"protocol/code/{name}"
     for file in original.materials.code:
         inside = file.removeprefix(f"{original.protocol.keys['code_in']}/")
@@ -94,7 +97,7 @@ def _put_code_apart(original: Experiment, name: str, protocol: Json, files: dict
 
 
 def _add_unnamed_files(root: Path, original: Experiment, files: dict[str, str]) -> list[str]:
-    """A file that a study reads by default has no key to rename it by, so it keeps its path."""
+    """Adds the files that a study reads by default, at their old paths. Notes where the user's differ."""
     notes, copied = [], {*files.values(), original.materials.used[protocol_path(original.protocol.name)]}
     for file, text in original.materials.used.items():
         if text in copied or file in original.materials.code or file.startswith(f"{BUILT}/"):
@@ -126,7 +129,7 @@ def _citation(record: Verified) -> Json:
 
 
 def _show_as_comparison(found: Findings, protocol: Json, files: dict[str, str]) -> None:
-    """The plan's `published` figures become the original's own pooled results."""
+    """Sets the plan's `published` figures to the original's own pooled results."""
     shown = {*found.plan.contrasts, *(m.cell_name(cell) for m in found.plan.measures for cell in m.cells)}
     values = {
         row["contrast"]: {key: row[key] for key in ("estimate", "low", "high") if row[key] is not None}

@@ -21,7 +21,7 @@ from luckproof.protocol.validation import mapping, validated
 from luckproof.protocol.yaml_text import Document, KeyPath, key_blocks, parse_yaml
 
 MAX_TOKENS = 4096
-"""For a hosted model that a user names on the command line. Without a limit, no budget could hold."""
+"""The `max_tokens` of a hosted model that is named with --model. Without a limit, no budget could hold."""
 _SAMPLING = ("max_tokens", "temperature", "top_p")
 _USUAL_GATE = """\
 # The run starts once a calendar has the registration's hash. To wait for Bitcoin and a public deposit, as the
@@ -92,7 +92,7 @@ def panel_notes(root: Path, name: str) -> list[str]:
 
 
 def panel_faults(root: Path, name: str) -> list[str]:
-    """What they must still mend, in the words of `check`."""
+    """What a user must still mend in a new protocol, in the words of `check`."""
     try:
         require_faultless(working_experiment(root, name))
     except InputError as error:
@@ -101,7 +101,7 @@ def panel_faults(root: Path, name: str) -> list[str]:
 
 
 def _shared_sampling(params: Sequence[Json]) -> Json:
-    """What all the replaced models had in common is part of the design."""
+    """The sampling parameters that all the replaced models shared, which are part of the design."""
     first = params[0] if params else {}
     return {k: first[k] for k in _SAMPLING if k in first and all(p.get(k) == first[k] for p in params)}
 
@@ -112,7 +112,7 @@ def _inline(entry: Json) -> str:
 
 
 def _with_block(text: str, path: str, key: str, block: str) -> str:
-    """The comment lines just above the key go too, since they spoke of its old value."""
+    """The text with a top-level key's block replaced, and without the stale comments just above it."""
     start, end = key_blocks(parse_yaml(text, path), text)[key]
     above = text[:start].splitlines(keepends=True)
     while above and above[-1].startswith("#"):
@@ -128,7 +128,7 @@ def init_folder(folder: Path) -> None:
 
 
 def copy_protocol(root: Path, name: str, old_name: str, panel: OwnPanel | None = None) -> list[str]:
-    """Returns the files written. A protocol that an older study folder lacks is taken from the package."""
+    """Copies a protocol, and returns the files written. One that the folder lacks comes from the package."""
     path, old_path = protocol_path(name), protocol_path(old_name)
     is_shipped = not (root / old_path).exists() and (shipped_folder() / old_path).exists()
     old = working_experiment(root, old_name, given=_shipped_files() if is_shipped else None)
@@ -198,7 +198,7 @@ def _copy_material(
 
 
 def _with_values(text: str, path: str, values: Mapping[KeyPath, str]) -> str:
-    """Edits the text in place, which keeps the user's comments."""
+    """The YAML text with these values set. It is edited in place, which keeps the user's comments."""
     for place, value in values.items():
         nodes, key = parse_yaml(text, path).nodes, place[0]
         if node := nodes.get(place):

@@ -85,7 +85,7 @@ def _misquoted(replication: Experiment, original: Findings) -> list[str]:
 
 
 def _under_estimator(analysis: Analysis, version: int, about: Json) -> Analysis:
-    """Two versions can lay out one contrast in other cells, so both records are read by the same."""
+    """The analysis under that estimator version, since two can lay out one contrast in other cells."""
     experiment = analysis.experiment
     if experiment.plan.estimator.version == version:
         return analysis
@@ -102,7 +102,7 @@ def _side(analysis: Analysis) -> Side:
 
 
 def _worlds(analysis: Analysis) -> list[Json]:
-    """A study's first fixed table says what its worlds are."""
+    """The rows that say what a study's worlds are: those of its first fixed table."""
     fixed = analysis.experiment.design.fixed_tables
     return analysis.tables[fixed[0].name] if fixed else []
 

@@ -30,7 +30,7 @@ from luckproof.tasks.publishing.publish import LICENCE, archived, authors_of, re
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _AGAIN = "The same command goes on from here."
 _Drafts = dict[str, dict[str, int]]
-"""The note: a draft's number, by the hash of its manifest and then by its server."""
+"""What `*.deposit.json` holds: a draft's number, by the hash of its manifest and then by its server."""
 
 
 class _File(msgspec.Struct):
@@ -126,7 +126,7 @@ class Zenodo:
 
 
 class _GoneError(Exception):
-    """What was asked for is not there."""
+    """The server has no such deposition."""
 
 
 def _deposition(fields: Any) -> Deposition:
@@ -139,7 +139,7 @@ def _deposition(fields: Any) -> Deposition:
 def deposit(
     path: Path, zenodo: Zenodo, publish: bool, publish_private: bool = False, publish_pending: bool = False
 ) -> tuple[Deposition, str | None]:
-    """The deposition, and how it leaves the gate, where a protocol asks for a public registration."""
+    """Uploads `path`. Returns the deposition and, if the run waits for a deposit, a sentence on that."""
     with open_record(path) as record, tempfile.TemporaryDirectory(prefix="luckproof-") as scratch:
         bundled = record.bagged_files is not None
         if not (bundled or record.registration_only):

@@ -33,7 +33,7 @@ from luckproof.tasks.publishing.reanalyse import refuse_to_write_in
 _COLUMNS = ("id", "label", "allowed", "text", "question", "sheet", "run")
 _NEEDED = ("id", "label", "sheet")
 _OPTIONAL = ("run", "by")
-"""Release 3 wrote neither, and only the page asks who is labelling."""
+"""Columns that a filled sheet may lack. Release 3 wrote neither, and only the page asks who labels."""
 _NOT_TAKEN = "Nothing was taken in."
 
 
@@ -47,7 +47,7 @@ def _name_of(run: Run) -> str:
 
 
 def write_sheet(path: Path, out: Path, measure: str | None, per_cell: int | None) -> int:
-    """Returns the number of calls on it."""
+    """Writes a sheet of calls to label, as a CSV file or a page. Returns the number of calls on it."""
     refuse_to_write_in(path, out)
     if out.suffix.lower() not in (".csv", ".html"):
         raise InputError(
@@ -115,7 +115,7 @@ class _FilledSheet:
         return list(dict.fromkeys(filter(None, (row.get(column) for row in self._rows))))
 
     def labeller(self, given: str, registered: Sequence[str]) -> str:
-        """The name in the sheet or in --by, which is `given`, as the plan spells it."""
+        """The labeller's name, from the sheet or from --by (`given`), spelt as in the plan."""
         names = [" ".join(name.split()) for name in (given, *self._values("by")) if name.strip()]
         if len({name.casefold() for name in names}) > 1:
             raise InputError(
@@ -233,7 +233,7 @@ def _labellers(planned: Sequence[Validation]) -> list[str]:
 
 
 def _wanted(run: Run, planned: Sequence[Validation], measure: str | None, per_cell: int | None) -> Validation:
-    """As the plan says, or else as the first sheet had it, so that nobody can try out several sizes."""
+    """A sheet's measure and size. The plan, or else the first sheet, fixes them, so nobody tries several."""
     first = [Validation(sheet.measure, sheet.per_cell) for sheet in read_sheets(run.folder)[:1]]
     if fixed := planned or first:
         for one in fixed:

@@ -45,7 +45,7 @@ def load_tables(folder: Path) -> dict[str, pd.DataFrame]:
 
 
 def _place_of_tables(folder: Path) -> Path:
-    """Where `verify` looks for them, so that no other file can pass for a checked one."""
+    """The folder of a record's tables: where `verify` looks, so that no other file passes as checked."""
     if is_bag(folder):
         return folder / PAYLOAD
     if (folder / "manifest.json").exists():

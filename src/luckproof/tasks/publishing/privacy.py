@@ -31,7 +31,7 @@ from luckproof.report.other_runs import protocol_of
 from luckproof.tasks.repeats.probes import quotes_a_transcript
 
 _Findings = Iterator[tuple[str, str]]
-"""Each is a kind of private thing, and one example of it."""
+"""Pairs of a kind of private thing and one example of it."""
 _SHORTEST_KEY = 12
 _MOST_SHOWN = 5
 _PAPER = ("methods.md", "methods.tex", "tables.md", "tables.tex", "references.bib")
@@ -40,9 +40,10 @@ _PAPER = ("methods.md", "methods.tex", "tables.md", "tables.tex", "references.bi
 def check_privacy(
     run: Run, files: Mapping[str, Path], root: Path, agreement: str | None, for_good: bool = False
 ) -> list[str]:
-    """Returns a line for each private thing. `agreement` says how to agree to those, unless the user has.
+    """Refuses a record with private things, or lists them if the user has agreed to publish them.
 
-    A record cannot do without the user's code and homes, so those count only where it goes public `for_good`.
+    `agreement` says how to agree, and is None once the user has. A record cannot do without the user's code
+    and homes, so those count only where it goes public `for_good`.
     """
     examples: dict[str, dict[str, None]] = defaultdict(dict)
     for kind, example in (*_in_files(run, files, root), *_in_registration(run), *_in_journals(run)):

@@ -78,7 +78,7 @@ def registration_files(run: Run) -> dict[str, Path]:
 
 
 def _record_files(run: Run) -> dict[str, Path]:
-    """Of the report, only what luckproof drew: a user's drafts and edits beside it stay at home."""
+    """The files to bundle, by name. The report is drawn first, and a user's drafts and edits stay out."""
     for path in run_paths(run):
         if not path.is_file():
             raise _unfinished(run.experiment.protocol.name, f"lacks {path.name}")

@@ -1,4 +1,4 @@
-"""A new report from a verified record: its own drawn afresh, or a marked analysis of another kind."""
+"""A new report from a verified record: its own report drawn afresh, or one marked as a re-analysis."""
 
 import json
 from collections import Counter
@@ -52,7 +52,7 @@ _PARSER, _NOT_ASKED = "parser", "not_run"
 _OTHER_FOLDER = "Name a new or empty folder."
 
 REANALYSIS = "reanalysis"
-"""The tier of its rows, and the start of their names."""
+"""The tier of a re-analysis's rows, and the start of their names."""
 CHANGED = "changed_readings.csv"
 _ABOUT, _PLAN, _MEASURES = "reanalysis.json", "plan.yaml", "measures.yaml"
 
@@ -184,7 +184,7 @@ def with_measures(experiment: Experiment, measures: Document) -> Experiment:
 
 
 def _changes(before: Tables, after: Tables) -> Iterator[Json]:
-    """Each value that differs. A cause that has only another name is no change."""
+    """Each value that differs between two readings. A missing one with only a new cause is no change."""
     for name in sorted(before.keys() & after.keys()):
         for old, new in zip(before[name], after[name], strict=True):
             for column, was in old.items():
@@ -228,7 +228,7 @@ def _refuse_another_records(out: Path, manifest: str) -> None:
 
 
 def _under_plan(experiment: Experiment, plan: Document) -> Experiment:
-    """With this plan written into the protocol. It is new, so it is read by the newest estimator."""
+    """The experiment with this plan in its protocol. A new plan is read by the newest estimator."""
     protocol, keys = experiment.protocol, {"plan": validated(plan, {"type": "object"})}
     document = replace(
         protocol.document,
@@ -244,7 +244,7 @@ def _under_plan(experiment: Experiment, plan: Document) -> Experiment:
 
 
 def _as_planned(registered: Findings) -> Results:
-    """A pilot's or a rehearsal's rows leave their folder here, and must not pass for confirmatory."""
+    """The record's own results, in tiers that keep a pilot or a rehearsal from passing for confirmatory."""
     rows = [row | {"tier": registered.tier(row["tier"])} for row in registered.results.estimates]
     return replace(registered.results, estimates=rows)
 

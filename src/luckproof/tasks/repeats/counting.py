@@ -24,7 +24,7 @@ SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval")
 _EVENT_FILE = re.compile(r"(?:event-)?([0-9]+)(?:-[\w-]+)?\.json")
 
 MOST_OPEN = 500
-"""Conversations whose lines are mixed in one file. Past this, the one longest silent is taken as ended."""
+"""The most conversations that a file may mix. Past this, the one longest silent is taken as ended."""
 _ENDED_REMEMBERED = 100_000
 _MOST_IN_A_TURN = 10
 
@@ -45,7 +45,7 @@ _TOO_MIXED = (
 class Source:
     path: Path
     is_named: bool
-    """By the user. A file that was only found in a folder may be something other than a trace."""
+    """Whether the user named the file. One that was only found in a folder may be no trace."""
     event_files: tuple[Path, ...] = ()
     """OpenHands keeps a conversation as a folder with a file for each event."""
 
@@ -120,7 +120,7 @@ def count_repeats(
 
 
 def _nothing_counted(paths: Sequence[Path], result: Json) -> InputError:
-    """Zero repeats among no results would pass for good news."""
+    """The error for traces without any tool result, where zero repeats would pass for good news."""
     if bad := result["bad_lines"]["first"]:
         was_opened = any(one["line"] != WHOLE_FILE for one in bad)
         needs_formats = was_opened and not any(one["cause"] == _UNKNOWN_FILE for one in bad)
@@ -139,7 +139,7 @@ def _nothing_counted(paths: Sequence[Path], result: Json) -> InputError:
 
 
 def _results_lost(counts: Counter[str]) -> str | None:
-    """Where most results are not found, few failures are no good news."""
+    """A complaint if most of a file's calls have no result, since few failures are then no good news."""
     lost = counts["calls"] - counts["results"]
     if lost <= counts["results"] or not (counts["lost_turns"] or lost > _MOST_IN_A_TURN):
         return None
@@ -224,7 +224,7 @@ class _Count:
         self._files[file] = _File(list(formats), is_unknown, bad)
 
     def finish(self) -> list[Json]:
-        """Each file's own sums. They wait until now, since a conversation may go on in a later file."""
+        """Counts what was held back, and returns each file's sums. A conversation may span several files."""
         self._count_whole(self._overlaps.rest())
         files = []
         for file, (formats, is_unknown, bad) in self._files.items():

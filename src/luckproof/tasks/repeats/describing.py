@@ -7,7 +7,7 @@ from luckproof.designs.echo.failure_text import without_call
 from luckproof.tasks.repeats.transcript import Arguments
 
 _OPENING = "Your last call failed and is not shown."
-"""As in the tools environment, so that a harness gets the wording that the study measures."""
+"""The tools environment's own sentence, so that a harness gets the wording that the study measures."""
 
 
 def describe(

@@ -8,7 +8,7 @@ from luckproof.tasks.repeats.formats.adapter import inside, json_in
 from luckproof.tasks.repeats.transcript import Arguments, Result, parse
 
 SHORTEST_ECHO = 4
-"""Shorter values, such as `a` or `404`, turn up in errors by chance."""
+"""The fewest characters of an echoed value. Shorter ones, such as `a` or `404`, turn up by chance."""
 _ECHO_OPENING = 200
 _EACH_END = 5_000
 
@@ -78,7 +78,7 @@ _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 
 
 Outcome = Literal["succeeded", "failed", "declined", "unanswered"]
-"""A call is declined if the user did not let it run, or stopped it."""
+"""What came of a call. It is declined if the user did not let it run, or stopped it."""
 
 
 class Verdict(NamedTuple):
@@ -122,7 +122,7 @@ def _without_values(error: str, arguments: Arguments) -> str:
 
 
 def _ends(text: str) -> str:
-    """Bounds the cost of a search. A traceback's cause is at its end."""
+    """A long text's start and end, which bounds the cost of a search. A traceback's cause is at its end."""
     return text if len(text) <= 2 * _EACH_END else f"{text[:_EACH_END]}\n{text[-_EACH_END:]}"
 
 

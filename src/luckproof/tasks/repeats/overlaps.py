@@ -12,11 +12,11 @@ from luckproof.tasks.repeats.recognising import Piece
 from luckproof.tasks.repeats.transcript import Call, Place, Result, Said, Spoken
 
 Overlap = Literal["same", "separate"]
-"""The user's word on conversations that begin alike, where no id tells."""
+"""The value of --overlap: whether conversations that begin alike are one, where no id tells."""
 MOST_HELD = 32_000_000
-"""Characters of the conversations that a later line may still go on with."""
+"""The most characters of conversations that are held back, in case a later line continues them."""
 _AN_EVENT = 500
-"""What holding one costs besides its text, in characters."""
+"""The memory that a held event takes besides its text, in characters."""
 _CALLS_REMEMBERED, _HISTORIES_REMEMBERED = 100_000, 10_000
 _RANDOM = re.compile(r".*(?:\d[A-Za-z]|[a-z][A-Z].*[a-z][A-Z])|.{20}")
 
@@ -37,7 +37,7 @@ class _Held:
 
 
 class Overlaps:
-    """Takes whole conversations, and gives each back, joined up, once it has long been silent."""
+    """Joins conversations that share calls. Each is held back until newer ones need its room."""
 
     def __init__(self, overlap: Overlap | None) -> None:
         self._overlap, self._size = overlap, 0
@@ -79,7 +79,7 @@ class Overlaps:
             yield from self._release_oldest()
 
     def _read(self, place: Place, piece: Piece) -> _Held:
-        """A call is known by its random id, or else by all that led up to it."""
+        """The conversation with a key for each call: its random id, or else a hash of all before it."""
         may_be_a_request = piece.format not in RUNS and self._overlap != "separate"
         calls: dict[int, int] = {}
         unsure: list[int] = []
@@ -105,7 +105,10 @@ class Overlaps:
         return _Held(place, piece, calls, history if may_be_a_request and not has_calls else 0)
 
     def _refuse_overlap(self, place: Place, histories: list[int], is_finished: bool) -> None:
-        """Two runs may be equal to their last word, but a log has no cause to save a finished one again."""
+        """Refuses a conversation that begins with another, where no id tells whether their calls are one.
+
+        Equal finished ones pass as two runs, since a log has no cause to save a finished one again.
+        """
         *middles, end = histories
         earlier = map(self._ends.get, middles if is_finished else histories)
         if other := self._middles.get(end) or next(filter(None, earlier), None):
@@ -130,7 +133,7 @@ class Overlaps:
                     del index[key]
 
     def _release_oldest(self) -> Iterator[tuple[Place, Piece]]:
-        """A branch keeps the calls that it shares, marked as copies, since its own may repeat them."""
+        """Yields the oldest conversation. Calls counted before stay as copies, since it may repeat them."""
         held = next(iter(self._held))
         self._drop(held)
         if held.history in self._openings:
@@ -145,12 +148,15 @@ class Overlaps:
 
 
 def _has_a_random_id(call: Call) -> bool:
-    """Unlike `call_2` or `get_weather:0`, which come again in every run."""
+    """Whether a call's id looks random, unlike `call_2` or `get_weather:0`, which recur in every run."""
     return any(map(_RANDOM.match, re.findall("[A-Za-z0-9]{8,}", call.id.replace(call.tool, ""))))
 
 
 def _joined(old: _Held, new: _Held, shared: int) -> _Held:
-    """The most that either has before a shared call, and after it. A request may leave out early turns."""
+    """Two conversations joined at a shared call, from the longer part before it and the longer after.
+
+    A request may leave out early turns.
+    """
     # Of two equal beginnings the shorter request's is taken, since a later one may have cleared old results.
     head = max(old, new, key=lambda one: (list(one.calls).index(shared), -len(one.calls)))
     tail = max(old, new, key=lambda one: len(one.piece.events) - one.calls[shared])

@@ -30,7 +30,7 @@ _ID_OR_TIME = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-"""One error often comes with another request id or time in each result."""
+"""Ids and times, in which the results of one and the same error often differ."""
 
 
 @dataclass(eq=False)
@@ -39,26 +39,26 @@ class Attempt:
 
     call: Call
     number: int
-    """Among the conversation's calls, from 1."""
+    """Its place among the conversation's calls, counted from 1."""
     position: int
-    """Among its spoken events."""
+    """Its index among the conversation's spoken events."""
     after_failure: bool
-    """Some failure had been seen when it was made."""
+    """Whether any failure had been seen when the call was made."""
     changes: int
-    """The user's turns before it and, once it is settled, the earlier calls that changed something."""
+    """The number of changes before it: the user's turns and, once it is settled, `is_a_change` calls."""
     turn: int = 0
-    """The same for calls that were made together."""
+    """A number that calls share if they were made together."""
     flag: bool | None = None
     answer: str = ""
-    """Kept only of a failure."""
+    """The result's text, kept only if the call failed."""
     verdict: Verdict = _NO_RESULT
     repeats: "Attempt | None" = None
     """The latest failure of the same call that had been seen."""
     exact: bool = False
     kind: Kind | None = None
-    """Of a repeat."""
+    """The kind of repeat, if the call is one."""
     failures_in_a_row: int = 1
-    """Of this call, each seen before the next and with no change between."""
+    """How often this call has failed in a row, each failure seen before the next try, with no change."""
     first_of_row: int = 0
     """The number of the call that began that row."""
     guessed_success: int | None = None
@@ -94,7 +94,7 @@ class Rules:
     """The user's own tools that change nothing, besides the usual ones."""
 
     def is_a_change(self, attempt: Attempt) -> bool:
-        """Whether it gives a reason to try a failed call again. To decline one is the user's way to speak."""
+        """Whether a call gives a reason to retry a failed one: it changed something, or was declined."""
         tool = attempt.call.tool
         is_inert = _bare(tool) in INERT_TOOLS or any(names_tool(name, tool) for name in self.inert_tools)
         return attempt.verdict.outcome == "declined" or (attempt.succeeded and not is_inert)
@@ -105,7 +105,7 @@ def names_tool(name: str, tool: str) -> bool:
 
 
 def _bare(tool: str) -> str:
-    """Harnesses put an MCP server's name before its tools' names."""
+    """A tool's name in lower case, without the MCP server's name that harnesses put before it."""
     return tool.lower().rpartition("__")[2]
 
 
@@ -130,7 +130,7 @@ class _Guess(NamedTuple):
 
 
 class Pairing:
-    """Takes one conversation's events, and gives each call back, in order, once nothing can alter it."""
+    """Pairs one conversation's calls with their results. A call is settled once nothing can alter it."""
 
     def __init__(self, rules: Rules) -> None:
         self.unmatched_results = 0
@@ -189,7 +189,7 @@ class Pairing:
         self._seen.add(attempt)
 
     def _count_same_results(self, attempt: Attempt) -> None:
-        """A loop of failures that the guess misses looks like one success, repeated.
+        """Sets `same_in_a_row`, since a loop of failures that the guess misses looks like equal successes.
 
         Where the arguments were not saved, any failures of one tool may be a loop.
         """
@@ -282,7 +282,7 @@ class _Seen:
                 self._failures[signature] = attempt
 
     def settle(self, attempt: Attempt) -> None:
-        """A success matters only to earlier failures, and by now all of those are known."""
+        """Forgets a success that mends no failure. By now, all failures before it are known."""
         signature = attempt.signature
         if signature not in self._failures and self._succeeded.get(signature) == attempt.number:
             del self._succeeded[signature]

@@ -81,7 +81,7 @@ def _context(turns: list[Message], end: int) -> list[Message]:
 
 
 def _turns(events: list[Spoken], tools: str) -> tuple[list[Message], list[int]]:
-    """A system turn, then turns that alternate, as chat templates require. Also each event's turn."""
+    """The events as a system turn and turns that alternate, for chat templates, and each event's turn."""
     turns: list[tuple[str, list[str]]] = [("system", [])]
     turn_at = []
     for event in events:

@@ -33,7 +33,7 @@ class Piece:
     tools: str = ""
     """The tools' definitions as JSON, where they were saved."""
     thread: str | None = None
-    """The conversation that it continues. `None` where it is a whole one."""
+    """A key of the conversation that this piece continues. `None` where the piece is a whole one."""
     identity: str = ""
     copies: int = 0
     """How often its calls were saved again, in lines that were joined into it."""
@@ -53,7 +53,7 @@ def holds_conversations(data: Any) -> bool:
 
 
 def _request_in(line: Json) -> Json:
-    """A log may keep each request beside its response, whose calls come again in the next request."""
+    """The request inside a log's line, or else the line. A response's calls recur in the next request."""
     requests = (inside(line, key) for key in _REQUESTS if "messages" not in line)
     return next((request for request in requests if request.keys() & {"messages", "input"}), line)
 
@@ -68,11 +68,11 @@ class Recogniser:
 
     @property
     def is_log(self) -> bool:
-        """Whether the file is a log. That holds many kinds of event, so an unknown one is no fault."""
+        """Whether the file is a log of events. A log has many kinds, so an unknown one is no fault."""
         return self._log is not None and not self._has_whole
 
     def read(self, data: Any) -> list[Piece]:
-        """Raises UnknownFormatError, or ValueError on a damaged value."""
+        """The pieces in one JSON value. Raises UnknownFormatError, or ValueError if it is damaged."""
         check_depth(data)
         if isinstance(data, dict):
             if "messages" not in data and (log := self._log_for(data)):

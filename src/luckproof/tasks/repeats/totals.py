@@ -219,7 +219,7 @@ class Conversation:
             self._failures.append(attempt)
 
     def _add_example(self, attempt: Attempt, first: Attempt) -> None:
-        """One for each call that was repeated and failed again."""
+        """Counts a repeat that failed again in its call's example, which the first such repeat creates."""
         if attempt.signature not in self._examples:
             self._examples[attempt.signature] = asdict(self._place) | {
                 "call": first.number,

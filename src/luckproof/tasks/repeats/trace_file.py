@@ -17,13 +17,13 @@ from luckproof.tasks.repeats.recognising import holds_conversations
 from luckproof.tasks.repeats.transcript import TOO_DEEP
 
 MAX_CHARACTERS = 64_000_000
-"""Of one line, or of a file that is not JSON Lines: either is held in memory whole."""
+"""The longest line, or the longest file that is not JSON Lines: either is held in memory whole."""
 _NOT_UTF8 = re.compile("[\udc80-\udcff\0]")
 _VALUE = re.compile(r"[^\s,]")
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _NOT_READ = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh", b"PAR1")
 WHOLE_FILE = 0
-"""In place of a line's number."""
+"""Stands for a line's number where a problem is of the whole file."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _entries(lines: Iterator[tuple[int, str]]) -> Iterator[Entry]:
 
 
 def _spans_lines(first: str) -> bool:
-    """A first line that was merely cut off is far more likely to end in mid-value."""
+    """Whether the first line opens JSON that goes on below. One that was cut off mostly ends mid-value."""
     line = first.strip()
     if line.startswith(("[", "{")) and len(first) <= MAX_CHARACTERS:
         try:

@@ -16,7 +16,7 @@ Role = Literal["system", "user", "assistant"]
 
 
 def levels(value: Any) -> Iterator[list[Any]]:
-    """The value, then what it holds, then what those hold."""
+    """A JSON value's parts, depth by depth: the value itself, its items, their items, and so on."""
     level = [value]
     while level:
         yield level
@@ -30,7 +30,7 @@ def check_depth(value: Any) -> None:
 
 
 def parse(text: str) -> Any:
-    """Raises ValueError on all that it cannot read."""
+    """The value of a JSON text. Raises ValueError if it is no JSON, or is nested too deeply."""
     try:
         value = json.loads(text)
     except RecursionError:
@@ -43,13 +43,13 @@ def parse(text: str) -> Any:
 class Arguments:
     text: str
     normalised: str
-    """Equal for the same JSON value. Case, type and a string's spaces count: a change can mend a call."""
+    """A key for comparing calls. Case, type and a string's spaces count, since a change can mend a call."""
     value: Any
     is_json: bool = True
 
     @classmethod
     def read(cls, saved: Any) -> "Arguments":
-        """From JSON text, any other text, or the value that the provider has parsed already."""
+        """Reads arguments from JSON text, any other text, or a value that the provider has parsed."""
         if not isinstance(saved, str):
             value = {} if saved is None else saved
             return cls(json.dumps(value, ensure_ascii=False), _normalised(value), value)
@@ -60,7 +60,7 @@ class Arguments:
         return cls(saved, _normalised(value), value)
 
     def values(self) -> list[Any]:
-        """What an error could quote. Of text that is not JSON: the whole, and each quoted value in it."""
+        """The values that an error could quote. Of text that is no JSON: the whole, and each quoted value."""
         if self.is_json:
             return [one for level in levels(self.value) for one in level if not isinstance(one, dict | list)]
         quoted = (double or single for double, single, is_key in _QUOTED.findall(self.text) if not is_key)
@@ -89,15 +89,15 @@ class Said:
 @dataclass(frozen=True)
 class Call:
     id: str
-    """Empty where the format has none. Some servers give every call the same one."""
+    """The call's id, or empty where the format has none. Some servers give every call the same one."""
     tool: str
     arguments: Arguments
     comparable: bool = True
     """False where the arguments were not saved, since all such calls would pass for repeats."""
     time: float | None = None
-    """Only where the file's order is not the order of events."""
+    """When the call began, given only where the file's order is not the order of events."""
     is_copy: bool = False
-    """It was counted in another conversation, from which this one branches."""
+    """Whether the call was counted in another conversation, from which this one branches."""
 
     @property
     def text(self) -> str:
@@ -108,7 +108,7 @@ class Call:
 class Result:
     id: str
     tool: str
-    """Empty where the format does not say."""
+    """The tool's name, or empty where the format does not say."""
     text: str
     flag: bool | None
     """Whether the transcript itself says that the call failed. `None` where it does not say."""
@@ -141,4 +141,4 @@ class Place:
     file: str
     line: int
     conversation: int
-    """Counted from 1, through all files. A JSON array can hold many on one line."""
+    """The conversation's number, counted from 1 through all files. One line can hold many."""

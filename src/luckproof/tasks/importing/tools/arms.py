@@ -30,7 +30,7 @@ from luckproof.tasks.importing.table_files import columns_in
 _UNSET, _MEAN = "default", "mean"
 _ROUNDING = 1e-4
 _FEWEST_WORDS = 4
-"""Two inputs could share fewer by chance."""
+"""The fewest words that an input shares with its rewording. Any two could share fewer by chance."""
 _SECRET = (
     r".*(api_?key\w*|(secret|access|private)_?key\w*|secret|password|credentials?|authorization)"
     r"|.*(hf|auth|access|api|session)_?token|(.*\.)?(token|key)|.*headers?(\..*)?"
@@ -41,7 +41,7 @@ _HOW_CALLS_ARE_MADE = (
     r"|gpu_memory_utilization)"
 )
 _HARMLESS = re.compile(f"{_SECRET}|{_HOW_CALLS_ARE_MADE}", re.IGNORECASE)
-"""Every other setting can make two runs differ."""
+"""The settings that are not compared: secrets, and how calls are made. Any other can part two runs."""
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -53,7 +53,7 @@ class Reported:
     why_other: str | None = None
     """A known reason why it need not be the mean of the rows."""
     rows: int | None = None
-    """How many the tool says that it had."""
+    """The number of rows that the tool says it had."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +75,17 @@ class Run:
     model: str
     task: str
     key: str | None
-    """What a copy or a retry of it would share. Other runs may share it too."""
+    """An id that a copy or a retry of this run would share. Other runs may share it too."""
     rows: list[Row] = field(default_factory=list)
-    """Each has `id`, and may have `input` and `target`."""
+    """The results. Each row has the cell `id`, and may have `input` and `target`."""
     scores: list[str] = field(default_factory=list)
-    """The tool's main one first."""
+    """The names of the scores, with the tool's main one first."""
     settings: Json = field(default_factory=dict)
-    """The more telling ones first."""
+    """How the run was made. The settings that best name an arm come first."""
     has_settings: bool = True
-    """A tool's shorter form of a file may lack them."""
+    """Whether the file records the settings. A tool's shorter form of a file may not."""
     wholes: dict[str, list[str]] = field(default_factory=dict)
-    """For a setting, those of which it is a part: a prompt's text changes with the prompt."""
+    """For each setting, the wider ones that it changes with: a prompt's text changes with the prompt."""
     reported: dict[str, Reported] = field(default_factory=dict)
     group: Group | None = None
     doubts: list[str] = field(default_factory=list)
@@ -135,7 +135,7 @@ def reading_of(found: Sequence[Run], given: Roles) -> Reading:
 
 
 def _give_each_check_a_row(runs: Sequence[Run], reading: Reading) -> None:
-    """For a score that is a list, such as one verdict for each instruction of a prompt."""
+    """Makes a row of each entry of a score that is a list, such as a verdict for each instruction."""
     roles, (score, *others) = reading.roles, reading.roles.measures
     if others:
         raise InputError("a score that is a list has its own rows.", "--measure", "Analyse it alone.")
@@ -203,11 +203,11 @@ def _by_levels(runs: Sequence[Run], names: Sequence[str]) -> list[list[Run]]:
 
 
 Content = dict[str, tuple[str, str]]
-"""By id: the input and the target."""
+"""A run's items: the input and the target, by id."""
 
 
 def _name_item_sets(runs: Sequence[Run]) -> int:
-    """Gives each run its level of `ITEMS`, and counts those. Runs on the same items are arms."""
+    """Names each run's set of items in `ITEMS`, and returns the number of sets. Runs on one set are arms."""
     known: dict[str, tuple[str, Content]] = {}
     for position, run in enumerate(runs):
         content = {
@@ -247,7 +247,7 @@ def _same_items(one: Content, other: Content, is_one_task: bool) -> bool:
 
 
 def _factors(runs: Sequence[Run], reading: Reading) -> Sequence[str]:
-    """Those given, or else the settings in which a model's runs on the same items differ, or the models."""
+    """The factors: as given, or else the settings in which a model's runs differ, or else the model."""
     given, differing = reading.roles, list[str]()
     arms = _by_levels(runs, ["model", ITEMS])
     for name in reading.settings:
@@ -353,7 +353,7 @@ def _agree(ours: float | None, reported: float) -> bool:
 def _mean(
     rows: Sequence[Row], score: str, with_errors: bool = False, missing: float | None = None
 ) -> float | None:
-    """Inspect averages an item's epochs first."""
+    """A score's mean, with an item's epochs averaged first as in Inspect. `missing` fills any gap."""
     values: dict[object, list[float]] = {}
     for number, row in enumerate(rows):
         if row.fault and not with_errors:

@@ -11,12 +11,12 @@ _HEADERS = {"_journal/start.json", "header.json"}
 
 
 def sample_texts(file: IO[bytes], most_bytes: int) -> Iterator[str]:
-    """Raises ValueError on any other archive, and on a damaged one."""
+    """Each sample's JSON text. Raises ValueError on a damaged archive, or one that is no Inspect log."""
     return _texts(file, most_bytes, lambda name: name.startswith("samples/") and name.endswith(".json"))
 
 
 def header_text(file: IO[bytes], most_bytes: int) -> str:
-    """A log that was cut short has only what was written at its start."""
+    """The JSON text of the log's header. A log that was cut short has only the one from its start."""
     return list(_texts(file, most_bytes, _HEADERS.__contains__))[-1]
 
 

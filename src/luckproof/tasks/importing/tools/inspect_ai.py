@@ -28,7 +28,7 @@ _HARMLESS_CONFIG = re.compile(
     r"|max_(samples|tasks|subprocesses|sandboxes|dataset_memory)|sandbox_(cleanup|prebuilt)|score_display"
 )
 _VITALS_MODEL = re.compile(r'(ellmer::)?chat_\w+\((model = "[^"]*")?\)|<Chat>')
-"""vitals names a solver by the R code that made it, which repeats the model, or just as the model."""
+"""A solver's name in vitals, Inspect's R port, where it is only the code that made the model's chat."""
 
 
 def is_log(document: Any) -> bool:
@@ -126,7 +126,7 @@ def _without(harmless: re.Pattern[str], settings: Json) -> Json:
 
 
 def _tokens(sample: Json, spec: Json) -> Json:
-    """Of all the model's calls: `output` has only the last. A grader's are not the model's."""
+    """A sample's tokens over all the model's calls, without a grader's. `output` has only the last call."""
     by_model, model = sample.get("model_usage") or {}, spec["model"]
     of_model = [usage for name, usage in by_model.items() if name in (model, model.partition("/")[2])]
     usages = of_model or list(by_model.values()) or [(sample.get("output") or {}).get("usage") or {}]
@@ -163,7 +163,7 @@ def _text(content: str | list[Json]) -> str:
 
 
 def _scores(sample: Json) -> Json:
-    """Inspect reads these words so. Any other it takes for 0, and here it is missing."""
+    """A sample's scores, with grades read as Inspect does. Any other word is 0 there, and missing here."""
     scores = sample.get("scores") or ({"score": sample["score"]} if sample.get("score") else {})
     values = flattened({name: score["value"] for name, score in scores.items()})
     return {

@@ -142,7 +142,7 @@ def _cells(sample: Json) -> Json:
 
 
 def _scores(sample: Json, no_means: set[str], filter_: str) -> Json:
-    """Older releases do not list the metrics. There they are the numbers that are no part of the item."""
+    """A sample's scores. Where an older release lists no metrics, they are its numbers besides the item."""
     names = sample.get("metrics") or [key for key in sample if key not in ("doc_id", "target")]
 
     def is_score(name: str) -> bool:

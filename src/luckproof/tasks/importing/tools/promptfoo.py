@@ -11,14 +11,14 @@ from luckproof.tasks.importing.tools.arms import Reported, Run
 
 KIND = "promptfoo's results"
 _FAILED_WITH_AN_ERROR = 2
-"""Its `failureReason`. An assertion that fails fills in `error` too, and is a result."""
+"""The `failureReason` of a failed call. An assertion that fails fills in `error` too, and is a result."""
 _NAMES = (
     ("variables",),
     ("description",),
     ("variables", "description"),
     ("variables", "description", "checks"),
 )
-"""What may name a test. Its number is the last resort, since that changes with --repeat and with filters."""
+"""The sets of cells that may name a test. Its number is the last resort: --repeat and filters change it."""
 _GRADING_OPTIONS = ("provider", "rubricPrompt", "transform")
 _IDENTITY = (*_NAMES[-1], "number")
 
@@ -34,7 +34,7 @@ def results_in(document: Any) -> list[Json]:
 
 
 def runs_of(results: list[Json], name: str, document: Json, skipped: set[str]) -> list[Run]:
-    """One for each column of promptfoo's own table. A .jsonl file has no `document` around its results."""
+    """A run for each column of promptfoo's own table. A .jsonl file has no `document` around its results."""
     columns: dict[tuple[int, str, str], list[tuple[int, Json]]] = {}
     for number, result in enumerate(results, 1):
         provider, prompt = result["provider"], result["prompt"]
@@ -119,7 +119,7 @@ def _is_error(result: Json) -> bool:
 
 
 def _scores(result: Json) -> Json:
-    """A test without assertions passes there, and is unscored here."""
+    """A result's scores. A test without assertions has none here, though promptfoo passes it."""
     grading = result.get("gradingResult")
     if not grading or grading.get("reason") == "No assertions":
         return {}

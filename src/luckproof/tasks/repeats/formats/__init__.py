@@ -32,7 +32,7 @@ FORMATS: tuple[Document | Log, ...] = (
     interchange.SHAREGPT,
     interchange.PLAIN,
 )
-"""The first that recognises a value reads it. What none recognises is tried as `chat`."""
+"""The formats, in the order in which they are tried. A value that none recognises is tried as `chat`."""
 NAMES = (*dict.fromkeys(format_.name for format_ in FORMATS), chat.NAME)
 RUNS = {format_.name for format_ in (*_BENCHMARKS, interchange.PLAIN)}
-"""Those that save each run once, so that two which are alike are still two."""
+"""The names of the formats that save each run once, so that two runs which are alike are still two."""

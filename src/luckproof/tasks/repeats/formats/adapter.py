@@ -18,7 +18,7 @@ class UnknownFormatError(ValueError):
 class Format:
     name: str
     recognises: Callable[[Json], bool]
-    """True of the values that matter, and of no other format's."""
+    """Whether a value is of this format, and of no other. It need be true only of values that matter."""
     events: Callable[[Json], Iterable[Event]]
     unpack: Callable[[Json], Iterable[Json]] = lambda value: [value]
     """The parts of a value that `events` reads one by one: a batch's records, or a run's conversations."""
@@ -29,13 +29,13 @@ class Log(Format):
     """A format whose records can be read one at a time: a line each, or the entries of a list."""
 
     thread: Callable[[Json], str] = lambda record: ""
-    """Tells apart conversations whose records are mixed."""
+    """The name of a record's conversation, which tells apart those whose records are mixed."""
     is_header: Callable[[Json], bool] = lambda record: False
     """True of a record that begins another conversation."""
     identity: Callable[[Json], str] = lambda record: ""
-    """Equal for two copies of a record, where the format saves copies."""
+    """An id that two copies of a record share, where the format saves copies."""
     also_reads: Callable[[Json], bool] = lambda record: False
-    """True of records that other formats have too, which are this one's once it has been recognised."""
+    """True of records that other formats have too. They are read once this format has been recognised."""
 
 
 @dataclass(frozen=True)

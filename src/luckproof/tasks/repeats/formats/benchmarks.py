@@ -200,7 +200,7 @@ def _swe_agent_result(message: Json, result: Result) -> Result:
 
 
 def _swe_agent_in_text(history: list[Json], steps: list[Json]) -> Iterator[Event]:
-    """The steps have each observation as the tool gave it, where `history` has it inside a template."""
+    """The events of a run whose calls are text. `steps` has the bare results; `history` has templates."""
     for message in takewhile(lambda message: message.get("role") != "assistant", history):
         yield from said("user" if message.get("role") == "user" else "system", message.get("content"))
     steps = steps or [

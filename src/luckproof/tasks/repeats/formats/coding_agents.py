@@ -76,7 +76,7 @@ def _codex_events(record: Json) -> Iterator[Event]:
 
 
 def _codex_identity(record: Json) -> str:
-    """A fork begins with a copy of its parent's items. Some servers count their ids, which then recur."""
+    """A call's id if it is random, which shows the copies that begin a fork. Ids like `call_2` recur anyway."""
     call_id = name_of(inside(record, "payload") or record, "call_id")
     return call_id if _CODEX_RANDOM_ID.fullmatch(call_id) else ""
 
@@ -132,7 +132,7 @@ def _opencode_result(part: Json) -> Iterator[Result]:
 
 
 def _opencode_stream_events(record: Json) -> Iterator[Event]:
-    """A part is printed when its tool ends, so only the times show which calls ran side by side."""
+    """A tool's call and result, with times. Parts are printed as they end, so order hides parallel calls."""
     if (part := inside(record, "part")).get("type") == "tool":
         times = [inside(part, "state", "time").get(key) for key in ("start", "end")]
         start, end = (time if isinstance(time, int | float) else 0 for time in times)
@@ -225,7 +225,7 @@ _CLINE_TOOLS = (
 _XML_CALL = re.compile(rf"<({_CLINE_TOOLS})>(.*?)(?:</\1>|\Z)", re.DOTALL)
 _XML_ARGUMENT = re.compile(r"<(\w+)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 _CHECKLIST = "task_progress"
-"""Any call may carry the model's checklist, which the tool never sees."""
+"""The argument in which any call may carry the model's checklist. The tool never sees it."""
 _RESULT_HEADING = re.compile(r"\[(\w+)(?: .*?)?\] Result:\s?", re.DOTALL)
 _CLINE_FAILED = ("The tool execution failed", "Command failed with exit code", "Command terminated by signal")
 _CLINE_SUCCEEDED = ("Command executed successfully", "The content was successfully saved")
@@ -242,7 +242,7 @@ def _is_cline_task(data: Json) -> bool:
 
 
 def _cline_task_events(message: Json) -> Iterator[Event]:
-    """Anthropic's messages, in which a call may be XML and a result may be a user's text."""
+    """The events of a message in Anthropic's form, where a call may be XML and a result a user's text."""
     content = message.get("content")
     blocks = objects_in(content) or [{"type": "text", "text": text_of(content)}]
     return _cline_reply(blocks) if message.get("role") == "assistant" else _cline_prompt(blocks)
@@ -300,7 +300,7 @@ def _cline_session_events(data: Json) -> Iterator[Event]:
 
 
 def _with_outcomes(result: Result) -> Result:
-    """One call may run several commands. It reports on each, and sets `is_error` for none."""
+    """The result, failed if any of its commands failed. Cline reports on each, and sets no `is_error`."""
     values = (json_in(line) for line in result.text.split("\n"))
     outcomes = [one for value in values for one in objects_in(value) or [inside(value)] if "query" in one]
     errors = [text_of(one.get("error")) for one in outcomes if one.get("success") is False]

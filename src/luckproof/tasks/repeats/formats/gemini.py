@@ -94,7 +94,7 @@ def _cli_message_events(message: Json) -> Iterator[Event]:
 
 
 def _batches(message: Json) -> Iterator[Json]:
-    """A message can hold the calls of several turns. Those of one turn are saved at one time."""
+    """A message's finished calls, turn by turn. The calls of one turn share a timestamp."""
     finished = [call for call in objects(message, "toolCalls") if call.get("status") in _FINISHED]
     for _, calls in groupby(finished, key=lambda call: call.get("timestamp")):
         yield {"id": message.get("id"), "toolCalls": list(calls)}

@@ -53,7 +53,7 @@ def _is_sharegpt(data: Json) -> bool:
 
 
 def _as_one_call(calls: Sequence[Call]) -> Call:
-    """For calls that share one result, of which none can be said to have failed alone."""
+    """One call in place of several that share a result, since none can be said to have failed alone."""
     tools = "+".join(dict.fromkeys(call.tool for call in calls))
     return call_of("", tools, [[call.tool, call.arguments.value] for call in calls])
 
@@ -83,7 +83,7 @@ def _sharegpt_calls(sender: str, value: Any) -> list[Call]:
 
 
 def _sharegpt_call(entry: Any) -> Call:
-    """A model may write a broken call, fail, and write it again."""
+    """The call in an entry. A broken one is kept as `(unreadable)`, since a model may repeat that too."""
     with suppress(ValueError):
         if "name" in inside(entry):
             return chat.call(entry)
@@ -183,7 +183,7 @@ def _atif_1_events(step: Json) -> Iterator[Event]:
 
 
 def _atif_1_flag(holder: Json) -> bool | None:
-    """Version 1 has no sign of failure. Converters keep their source's under `extra`."""
+    """Whether a call failed, by the flag that converters keep under `extra`. ATIF 1 itself has none."""
     extra = inside(holder, "extra", "tool_result_metadata") | inside(holder, "extra")
     return flag_of(extra, "tool_result_is_error", "is_error")
 

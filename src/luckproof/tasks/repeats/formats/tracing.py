@@ -43,7 +43,7 @@ _FAILED_BY_STATUS = {"": None, "0": None, "unset": None, "1": False, "ok": False
 
 
 def _time_of(saved: Any) -> float:
-    """Only their order matters."""
+    """A span's time as a number. Its unit differs between tools, since only the order matters."""
     try:
         if isinstance(saved, str):
             return int(saved) if saved.isdecimal() else datetime.fromisoformat(saved).timestamp()
@@ -136,7 +136,7 @@ def _pairs(pairs: Any) -> Json:
 
 
 def _plain(value: Any) -> Any:
-    """OTLP wraps each value in an object that names its type. Phoenix lists the other types too, as null."""
+    """A value without OTLP's wrapper, which names its type. Phoenix lists the other types too, as null."""
     if not isinstance(value, dict):
         return value
     kind = next((key for key in value if value[key] is not None), "")
