@@ -4,7 +4,7 @@ import argparse
 import json
 import re
 
-from luckproof.cli import discard_output, user_path
+from luckproof.cli import Command, discard_output
 from luckproof.errors import InputError
 
 REFERENCE = """\
@@ -53,47 +53,30 @@ limits:
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = REFERENCE, argparse.RawDescriptionHelpFormatter
-    add = parser.add_argument
-    add(
-        "traces",
-        type=user_path,
-        nargs="+",
-        metavar="TRACES",
-        help="files or folders of traces, as your agent saved them, plain or in gzip",
+def add_arguments(parser: Command) -> None:
+    parser.reference(REFERENCE)
+    traces = "files or folders of traces, as your agent saved them, plain or in gzip"
+    parser.path("traces", "TRACES", traces, nargs="+")
+    parser.value(
+        "--error-pattern", "REGEX", "what marks a result as a failure, in place of the built-in rule"
     )
-    add(
-        "--error-pattern",
-        metavar="REGEX",
-        help="what marks a result as a failure, in place of the built-in rule",
-    )
-    add(
-        "--inert-tool",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a tool that changes nothing, like `think`, and so ends no loop; give it once for each",
-    )
-    add(
+    inert = "a tool that changes nothing, like `think`, and so ends no loop; give it once for each"
+    parser.repeatable("--inert-tool", "NAME", inert)
+    parser.value(
         "--overlap",
-        choices=("same", "separate"),
-        help="where one conversation begins with another and no id tells: whether they hold the same calls, "
+        None,
+        "where one conversation begins with another and no id tells: whether they hold the same calls, "
         "as in a log of requests, or are separate runs",
+        choices=("same", "separate"),
     )
-    add(
+    parser.value(
         "--max-blind",
-        metavar="N",
-        help="exit 1 on more blind repeats than N, or than N%% of the calls made after a failure",
+        "N",
+        "exit 1 on more blind repeats than N, or than N%% of the calls made after a failure",
     )
-    add("--max-loops", metavar="N", help="exit 1 on more loops than N, or than N%% of the conversations")
-    add(
-        "--items",
-        type=user_path,
-        metavar="OUT.jsonl",
-        help="write the failed calls as probe items, to a new file",
-    )
-    add("--json", action="store_true", help="print the result as one JSON object")
+    parser.value("--max-loops", "N", "exit 1 on more loops than N, or than N%% of the conversations")
+    parser.path("--items", "OUT.jsonl", "write the failed calls as probe items, to a new file")
+    parser.flag("--json", "print the result as one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:

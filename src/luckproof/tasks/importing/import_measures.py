@@ -184,7 +184,7 @@ class Measure:
         return number_of(value)
 
     def described(self, values: np.ndarray, is_score: bool, arms: Collection[str]) -> Json:
-        """The measure's entry in the design. `is_score` says that a tool calls it one. `arms` are --wide's."""
+        """Its entry in the design. `is_score` says that a tool calls it one. `arms` are those of --wide."""
         found = values[~np.isnan(values)]
         if not len(found):
             cause, way_out = f"`{self.text}` is a number in no row.", ""

@@ -180,7 +180,7 @@ def _draws(measure: Measure, named: Collection[str], target: Contrast) -> list[d
 def _scenario(panel: Scenario, family: Sequence[Contrast], assumed: Json, target: Contrast) -> Scenario:
     measures = [simulated_cells(m, family) for m in {c.measure.name: c.measure for c in family}.values()]
     named = {f for m in measures for entry in assumed[m.name]["cells"] for f in entry["where"]}
-    named |= {factor for contrast in family for factor in _dealt_in(contrast)}
+    named |= {factor for contrast in family for factor in _dealt_factors(contrast)}
     kinds = kinds_of({f: levels for m in measures for f, levels in m.dealt.items() if f in named})
     if panel.worlds < 2 * len(kinds):
         way_out = f"Use at least {2 * len(kinds)}."
@@ -222,7 +222,7 @@ def _require_assumptions(plan: Plan, contrast: Contrast, assumed: Json) -> None:
         raise InputError("answers that never vary need no sample size.", where, way_out)
 
 
-def _dealt_in(contrast: Contrast) -> list[str]:
+def _dealt_factors(contrast: Contrast) -> list[str]:
     columns = [*contrast.parts[0].worlds, *([contrast.across.column] if contrast.across else [])]
     return [column for column in columns if column in contrast.measure.uncrossed]
 
@@ -237,7 +237,10 @@ def _assumed_by_pilot(plan: Plan, pilot: Path, pool: Sequence[str]) -> Json:
     def entry(measure: Measure) -> Json | None:
         judged = [c for c in plan.contrasts.values() if c.is_judged and c.measure is measure]
         compared = [endpoint for contrast in judged for endpoint in contrast.between or ()]
-        apart = [*dict.fromkeys(f for c in judged for f in _dealt_in(c)), *(["endpoint"] if compared else [])]
+        apart = [
+            *dict.fromkeys(f for c in judged for f in _dealt_factors(c)),
+            *(["endpoint"] if compared else []),
+        ]
         rows = read_parquet(pilot / f"{measure.table}.parquet")
         return assumed_from(measure, rows, {*pool, *compared}, apart)
 

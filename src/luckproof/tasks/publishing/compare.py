@@ -40,7 +40,7 @@ def compare(first: Path, second: Path) -> Comparison:
         version = max(a.experiment.plan.estimator.version, b.experiment.plan.estimator.version)
         a, b = (_under_estimator(side, version, about) for side, about in zip((a, b), records, strict=True))
     shared = shared_worlds(_worlds(a), _worlds(b))
-    in_a, in_b = _taken(a), _taken(b)
+    in_a, in_b = _worlds_played(a), _worlds_played(b)
     shared = {world: other for world, other in shared.items() if world in in_b and other in in_a}
     sides = _side(a), _side(b)
     pools = [e.id for e in a_found.facts.pool], [e.id for e in b_found.facts.pool]
@@ -107,7 +107,7 @@ def _worlds(analysis: Analysis) -> list[Json]:
     return analysis.tables[fixed[0].name] if fixed else []
 
 
-def _taken(analysis: Analysis) -> set[int]:
+def _worlds_played(analysis: Analysis) -> set[int]:
     experiment = analysis.experiment
     return {world for e in experiment.protocol.subjects for world in experiment.design.worlds_of(e)}
 
@@ -137,7 +137,7 @@ def _about(path: Path, analysis: Analysis, found: Findings) -> Json:
         "title": facts.title,
         "manifest": facts.manifest_hash,
         "models": {endpoint.id: endpoint.model for endpoint in facts.pool},
-        "worlds": len(_taken(analysis)),
+        "worlds": len(_worlds_played(analysis)),
         "cautions": [*cautions(found), *amended_figures(facts)],
     }
 

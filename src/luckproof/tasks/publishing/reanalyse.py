@@ -120,7 +120,7 @@ def reanalyse(
             tables = analysis.tables
             written |= {f"tables/{n}.csv": csv_text(c, tables[n]) for n, c in experiment.tables.items()}
         results = fit(experiment, analysis.tables, record.run.withdrawn, analysis.replay)
-        facts = _marked(registered, experiment, given, notes)
+        facts = _reanalysis_facts(registered, experiment, given, notes)
         found = Findings(experiment.plan, facts, results)
         transcripts = transcripts_of(analysis, record.journals)
         files = report_files(found, analysis.tables, transcripts, None, pdf=True)
@@ -249,7 +249,9 @@ def _as_planned(registered: Findings) -> Results:
     return replace(registered.results, estimates=rows)
 
 
-def _marked(registered: Findings, now: Experiment, given: Collection[str], notes: Sequence[str]) -> Facts:
+def _reanalysis_facts(
+    registered: Findings, now: Experiment, given: Collection[str], notes: Sequence[str]
+) -> Facts:
     facts = registered.facts
     late = {_PLAN: "under a plan that was written", _MEASURES: "with measures that were added"}
     how = " and ".join(late[name] for name in given) or "with a parser that was chosen"

@@ -104,7 +104,7 @@ def count_repeats(
     result = count.summary.as_json()
     result |= {
         "files": files,
-        "error_pattern": rules.pattern and rules.pattern.pattern,
+        "error_pattern": rules.pattern.pattern if rules.pattern else None,
         "inert_tools": {
             name: sum(counts["calls"] for tool, counts in result["tools"].items() if names_tool(name, tool))
             for name in rules.inert_tools
@@ -245,7 +245,8 @@ class _Count:
         return files
 
     def _add(self, piece: Piece, file: str, line: int) -> None:
-        self._number += piece.thread not in self._open
+        if piece.thread not in self._open:
+            self._number += 1
         place = Place(file, line, self._number)
         if piece.thread is None:
             self._count_whole(self._overlaps.add(place, piece))

@@ -52,11 +52,11 @@ def _probe(place: Place, turns: list[Message], end: int, attempt: Attempt) -> Pr
     item = Item(
         id=f"conversation {place.conversation}, call {attempt.number}",
         task=f"conversation {place.conversation}",
-        messages=tuple({"role": turn["role"], "content": _fitted(turn["content"])} for turn in context),
-        failed_action=_fitted(call.text).strip(),
-        error=_fitted(attempt.answer.strip() or "Error"),
+        messages=tuple({"role": turn["role"], "content": _clipped(turn["content"])} for turn in context),
+        failed_action=_clipped(call.text).strip(),
+        error=_clipped(attempt.answer.strip() or "Error"),
         neutral=_NEUTRAL,
-        abstract=_fitted(describe(call.tool, call.arguments.text, attempt.answer)),
+        abstract=_clipped(describe(call.tool, call.arguments.text, attempt.answer)),
     )
     longest = max(len(attempt.answer), *(len(turn["content"]) for turn in context))
     return Probe(item, shortened=longest > TURN_CHARACTERS or len(context) < end)
@@ -71,7 +71,7 @@ def _context(turns: list[Message], end: int) -> list[Message]:
     """The system turn, the task, and the newest whole exchanges that fit."""
 
     def size(first: int) -> int:
-        return sum(len(_fitted(turn["content"])) for turn in turns[first : first + 2])
+        return sum(len(_clipped(turn["content"])) for turn in turns[first : first + 2])
 
     room, start = CONTEXT_CHARACTERS - size(0), end
     while start > 2 and size(start - 2) <= room:
@@ -104,7 +104,7 @@ def _role(event: Spoken, opening: bool) -> str:
     return event.role
 
 
-def _fitted(text: str) -> str:
+def _clipped(text: str) -> str:
     if len(text) > TURN_CHARACTERS:
         half = (TURN_CHARACTERS - len(_CUT)) // 2
         text = text[:half] + _CUT + text[-half:]

@@ -25,14 +25,9 @@ _OPTIONS = {
 
 COUNTS = (
     *("calls", "results", "judged_by_text", "failed", "failed_by_text", "declined", "echoes"),
-    *(
-        "calls_after_failure",
-        "repeats",
-        "exact_repeats",
-        *(f"repeats_{kind}" for kind in get_args(Kind)),
-        "loops",
-    ),
-    *("possible_blind", "possible_loops"),
+    *("calls_after_failure", "repeats", "exact_repeats"),
+    *(f"repeats_{kind}" for kind in get_args(Kind)),
+    *("loops", "possible_blind", "possible_loops"),
 )
 _CONVERSATIONS = {
     "all": "conversations",

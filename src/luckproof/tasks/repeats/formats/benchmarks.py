@@ -180,9 +180,8 @@ def _is_swe_agent(data: Json) -> bool:
 
 
 def _swe_agent_attempts(data: Json) -> list[Json]:
-    return [inner for attempt in objects(data, "attempts") for inner in _swe_agent_attempts(attempt)] or [
-        data
-    ]
+    attempts = [inner for attempt in objects(data, "attempts") for inner in _swe_agent_attempts(attempt)]
+    return attempts or [data]
 
 
 def _swe_agent_events(attempt: Json) -> Iterator[Event]:
@@ -248,9 +247,9 @@ def _openhands_events(record: Json) -> Iterator[Event]:
         by_agent = record.get("source") == "agent" or arguments.get("wait_for_response") is True
         yield from said("user" if by_user or not by_agent else "assistant", arguments.get("content"))
     elif action and by_user:
-        yield from said("user", _asked(arguments))
+        yield from said("user", _without_remarks(arguments))
     elif action:
-        yield call_of(record.get("id"), action, _asked(arguments))
+        yield call_of(record.get("id"), action, _without_remarks(arguments))
     elif not by_user or observation == "user_rejected":
         extras = inside(record, "extras") or record
         failed = True if observation == "error" else _by_exit_code(extras)
@@ -269,7 +268,9 @@ def _openhands_sdk_events(record: Json) -> Iterator[Event]:
     elif kind == "ActionEvent":
         # A call that failed validation has no action.
         action = inside(record, "action")
-        yield call_of(id_, tool, _asked(action) if action else inside(record, "tool_call").get("arguments"))
+        yield call_of(
+            id_, tool, _without_remarks(action) if action else inside(record, "tool_call").get("arguments")
+        )
     elif kind == "ObservationEvent":
         seen = inside(record, "observation")
         failed = any_flag(_by_exit_code(seen), flag_of(seen, "is_error"))
@@ -279,7 +280,7 @@ def _openhands_sdk_events(record: Json) -> Iterator[Event]:
         yield Result(id_, "", text, True, declined=kind == "UserRejectObservation")
 
 
-def _asked(arguments: Json) -> dict[str, Any]:
+def _without_remarks(arguments: Json) -> dict[str, Any]:
     asked = {key: value for key, value in arguments.items() if key not in _REMARKS}
     return asked or {key: value for key, value in arguments.items() if key == "thought"}
 

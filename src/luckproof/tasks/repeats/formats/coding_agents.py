@@ -76,7 +76,7 @@ def _codex_events(record: Json) -> Iterator[Event]:
 
 
 def _codex_identity(record: Json) -> str:
-    """A call's id if it is random, which shows the copies that begin a fork. Ids like `call_2` recur anyway."""
+    """A call's id if it is random, which shows the copies that begin a fork. Others recur anyway."""
     call_id = name_of(inside(record, "payload") or record, "call_id")
     return call_id if _CODEX_RANDOM_ID.fullmatch(call_id) else ""
 
