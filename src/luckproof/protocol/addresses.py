@@ -41,7 +41,7 @@ _PUBLIC = re.compile(
     r"(?:/(?:api|openai|inference|anthropic|beta|v\d[a-z0-9]{0,5}))*/?"
 )
 _ACCOUNT = re.compile(r"(?<=://)[\w-]+(?=\.[a-z.]+\.azure\.com\b)|(?<=/projects/)[^/]+")
-"""Azure's and Google's own addresses name the customer's resource or project."""
+"""The customer's resource or project, as Azure's and Google's own addresses name it."""
 _WRITTEN = re.compile(
     r"""(["']?)\bapi_base\1[ ]*:(\s+|(?=["']))(["']?)(https?://[^\s"',}]+)\3(?=[\s,}]|\Z)"""
 )
@@ -161,7 +161,7 @@ def refuse_folders(protocol: Protocol) -> None:
 
 
 def variable_for(address: str) -> str:
-    """The name of a variable. It changes with the address, but is too short to give it away."""
+    """The name of the variable for a private address. Its hash is too short to give the address away."""
     return f"LUCKPROOF_ADDRESS_{hashlib.sha256(address.encode()).hexdigest()[:3].upper()}"
 
 
@@ -177,7 +177,7 @@ def _variables(text: str) -> dict[str, str]:
 
 
 def _route(model: str) -> str:
-    """LiteLLM also takes some names without their provider."""
+    """The provider in a model's name. LiteLLM also takes some names without one."""
     if "/" in model:
         return model.partition("/")[0]
     return "anthropic" if model.startswith("claude") else "openai"

@@ -42,7 +42,7 @@ ASSUMED = named(
         required=["mean"],
     )
 )
-"""By measure. `mean` holds wherever no entry of `cells` matches, and a later entry wins."""
+"""The schema of `assumed`, by measure. `mean` holds where no entry of `cells` does; a later entry wins."""
 
 
 def level(value: object) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
 Message = Mapping[str, Any]
-"""A `role` and a text as `content`. `said` and `tool_results` add what native tool calls need."""
+"""A turn: a `role`, and a text as `content`. `said` and `tool_results` add what native tool calls need."""
 
 OK = "ok"
 UNAVAILABLE = "unavailable"
@@ -22,7 +22,7 @@ NO_STATE = "state_not_computable"
 NO_REPLY = frozenset({"not_run", "withdrawn", "given_up", "timed_out"})
 """The statuses that stand in for a reply where a call has none."""
 REMINDER = "/+reminder"
-"""Ends the key of a call that asks once more for an answer that could not be read."""
+"""The ending of the key of a call that asks once more for an answer that could not be read."""
 _INNER = re.compile(r"/\+[0-9]+\.[0-9]+\Z")
 _UNSENT = {"judge", "usable_ending", "ending_alone", "usable_call", "origin", "takes_json", "code_in"}
 
@@ -66,9 +66,9 @@ class Reply:
     status: str = OK
     """`ok`, or why the text cannot be used as it stands: empty, refused, filtered, cut_off, ..."""
     logprob: float | None = None
-    """Of a scored continuation: the sum over its own tokens, in nats."""
+    """The log-probability of a scored continuation: the sum over its own tokens, in nats."""
     tokens: int | None = None
-    """Those scored, or those written."""
+    """The number of tokens that were scored, or else written."""
     greedy: bool | None = None
     """Whether greedy decoding writes exactly that continuation, and then ends its turn."""
     tool_calls: list[Json] | None = field(default=None, hash=False)
@@ -82,7 +82,7 @@ class Reply:
 
     @property
     def impossible_score(self) -> bool:
-        """NaN, an infinity or a positive number is no log-probability."""
+        """Whether its score is NaN, an infinity or positive, which no log-probability is."""
         return self.logprob is not None and not -math.inf < self.logprob <= 0
 
     def as_json(self) -> Json:
@@ -104,9 +104,9 @@ class Request:
     judge: Callable[[Reply], str] = field(default=lambda reply: reply.status, compare=False)
     """Whether the study can use a reply (`ok`) or why not. It feeds the status display, never a result."""
     usable_ending: str = field(default="", compare=False)
-    """Ends a made-up reply, so that a forecast or an example reaches the calls that depend on this one."""
+    """The end of a made-up reply, so that a forecast or an example reaches the calls that depend on it."""
     ending_alone: bool = field(default=False, compare=False)
-    """The whole reply is read as one value, so a made-up one is just that ending."""
+    """Whether a made-up reply is just that ending, because the whole reply is read as one value."""
     function: str = ""
     """If given, `package.module:function` answers in the model's place. `messages` are then for people."""
     argument: Json = field(default_factory=dict, hash=False)
@@ -122,11 +122,11 @@ class Request:
     continuation: str = ""
     """If given, nothing is generated: this text is scored as the next assistant turn."""
     banned: tuple[str, ...] = ()
-    """The last token of each is masked where it would complete it, with or without a leading space."""
+    """Banned texts. The last token of each is masked where it would complete it, after a space or not."""
     tools: tuple[Json, ...] = field(default=(), hash=False)
     """Native tools on offer, each with `name`, `description` and `parameters`. None is ever executed."""
     past_tools: tuple[Json, ...] = field(default=(), hash=False)
-    """Those of the call that this one continues. Without `tools` they are sent again, not to be called."""
+    """The tools of the call that this one continues. Without `tools` they are resent, not to be called."""
     schema: Json = field(default_factory=dict, hash=False)
     """If given, the provider is asked to make the reply a JSON object of this schema."""
     params: Json = field(default_factory=dict, hash=False)
@@ -141,7 +141,7 @@ class Request:
         return bool(self.function or self.session)
 
     def made_up_reply(self, text: str) -> Reply:
-        """One that the study can use, for a forecast or an example."""
+        """A made-up reply that the study can use, for a forecast or an example."""
         if self.continuation:
             return Reply(text, logprob=-1.0)
         whole = self.usable_ending.strip() if self.ending_alone else text + self.usable_ending
@@ -184,7 +184,7 @@ def said(reply: Reply) -> Message:
 
 
 def tool_results(turn: Message, text: str) -> list[Message]:
-    """One for each call in an assistant's turn, and in their order, as providers demand."""
+    """A result for each call in an assistant's turn, and in their order, as providers demand."""
     return [{"role": "tool", "name": call["name"], "content": text} for call in turn.get("tool_calls", ())]
 
 

@@ -17,12 +17,12 @@ _OURS = (
     *("snakefile", "workflow", "profiles", "records", "schemas"),
     *("registration.md", "changes.diff", "amendments", "deposit.json"),
 )
-"""In a study folder, and in a registration."""
+"""The names that luckproof itself uses at the top of a study folder or of a registration."""
 _NEVER_CODE = ("__pycache__", "node_modules", ".git", ".DS_Store")
 PLACES = {
     name: f"__luckproof_{name}__" for name in ("base_url", "origin", "api_key", "model", "tools_url", "home")
 }
-"""Stand in a request for what only a running session knows, so that a replay makes the same request."""
+"""Placeholders for what only a running session knows, so that a replay makes the same request."""
 _PLACE = re.compile(f"__luckproof_({'|'.join(PLACES)})__")
 
 
@@ -56,7 +56,7 @@ def files_under(files: Mapping[str, str], folder: str, paths: Iterable[str]) -> 
 
 
 def paths_on_disk(root: Path, path: str, with_hidden: bool, named_by: str) -> Iterator[str]:
-    """Hidden files, such as .env, are no part of a folder of code. A home's settings lie in them."""
+    """The files at or under a path. Code leaves out hidden ones, such as .env, but a home needs them."""
     if (root / path).is_file():
         yield path
     for folder, folders, files in os.walk(root / path):

@@ -85,7 +85,7 @@ def _outside_quotes(text: str) -> str:
 
 
 def _refuse_a_title(text: str, path: str) -> None:
-    """Under a lone name, a comma before a space is prose. A bare one in every line divides cells."""
+    """Refuses a title: a lone name above lines that all have a delimiter. One before a space is prose."""
     lines = [(n, line) for n, line in enumerate(_outside_quotes(text).split("\n"), 1) if line.strip()]
     for mark in _DELIMITERS:
         if len(lines) > 1 and all(re.search(f"{mark}(?! )", line) for _, line in lines[1:]):
@@ -172,7 +172,7 @@ def _failed_formula(cells: list[tuple[int, str]], column: str, path: str) -> Inp
 
 
 def _refuse_units_and_totals(lines: list[Line], columns: list[int], path: str) -> None:
-    """Such a row would silently become a world."""
+    """Refuses a first row of units or a last row of totals, which would silently become a world."""
     (first_line, first), *rest = lines
     numeric = [at for at in columns if len(rest) > 1 and all(NUMBER.fullmatch(row[at]) for _, row in rest)]
     words = [first[at] for at in numeric if first[at] and not NUMBER.fullmatch(first[at])]

@@ -18,7 +18,7 @@ def write_atomically(path: Path, content: bytes | str, durable: bool = True) -> 
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """What is written takes the file's place whole, or not at all."""
+    """Opens a draft to write to, which takes the file's place whole, or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
@@ -70,7 +70,7 @@ def is_locked(path: Path) -> bool:
 
 
 def version_of(path: Path) -> str:
-    """Changes whenever the file does."""
+    """A stamp of the file's size and time, which changes whenever the file does."""
     stat = path.stat()
     return f"{stat.st_size}@{stat.st_mtime_ns}"
 
@@ -87,5 +87,5 @@ def now() -> str:
 
 @lru_cache(1)
 def _in_utc(seconds: int) -> str:
-    """Kept, since a busy journal asks thousands of times in each second."""
+    """The second as text, in UTC. It is cached, since a busy journal asks thousands of times a second."""
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

@@ -86,7 +86,7 @@ class Materials:
         given: Mapping[str, str] | None = None,
         alike: Mapping[str, str] | None = None,
     ) -> None:
-        """Files come from `given`, then from under `root`.
+        """Reads files from `given`, and else from under `root`.
 
         `alike` are the same files but for their comments. What was built from those is not built again.
         """
@@ -94,7 +94,7 @@ class Materials:
         self._given = given or {}
         self.used: dict[str, str] = {}
         self.code: set[str] = set()
-        """The paths among those that are a user's program, or a home for it."""
+        """The paths among `used` that are a user's program, or a home for it."""
         self._modules: set[str] = set()
         self._is_only_given = False
         self.tables: dict[str, str] = {}
@@ -132,7 +132,7 @@ class Materials:
             raise InputError(problem.cause, problem.place, way_out) from None
 
     def module(self, folder: str, name: str, named_by: str) -> bool:
-        """Takes a Python module and those that it imports, where they lie in that folder, if it does."""
+        """Freezes a module and those that it imports, where that folder has them. Returns whether it does."""
         # A protocol that is no file, such as an audit's, has no folder whose modules would be the user's.
         is_there = self.is_given if self._is_only_given else self.exists
         found = {(PurePosixPath(folder) / inside).as_posix(): inside for inside in module_paths(name)}

@@ -27,7 +27,7 @@ PROXY_LOGIN = (
 )
 _PROBE_EVERY_S = 30
 _THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
-"""A proxy would get its prompts and its key in plain text, and take the address for its own."""
+"""This machine's own names. They skip the proxy, which would see the key and take the name for its own."""
 
 
 class NetworkSettingError(OSError):
@@ -36,9 +36,9 @@ class NetworkSettingError(OSError):
 
 class Cause(NamedTuple):
     text: str
-    """It holds no address, since that may be private or have a password in it."""
+    """The cause in words, without the address, since that may be private or have a password in it."""
     lasting: bool
-    """Trying again cannot help until the user changes something."""
+    """Whether trying again is useless until the user changes something."""
 
 
 def open_session(timeout: "aiohttp.ClientTimeout") -> "aiohttp.ClientSession":

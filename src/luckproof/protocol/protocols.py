@@ -185,9 +185,9 @@ class Endpoint:
     restrict_answer: bool = False
     keep_cut_off: bool = False
     only_judges: bool = False
-    """It answers the stages that name it under `by`, and is no subject of the study."""
+    """Whether it only answers the stages that name it under `by`, and is no subject of the study."""
     closed_at: int | None = field(default=None, compare=False)
-    """Where an amendment closed the run early: it keeps only so many worlds of its seeded order."""
+    """How many worlds of its seeded order it keeps, where an amendment closed the run early."""
 
     @property
     def kind(self) -> Literal["hosted", "local", "simulated"]:
@@ -295,7 +295,7 @@ def protocol_document(materials: Materials, name: str) -> Document:
 
 
 def study_in(document: Document) -> str:
-    """Stored protocols that have neither key are of the luck study, which was once the default."""
+    """The protocol's kind of study. With neither `study` nor `stages` it is `luck`, the former default."""
     keys = validated(document, {"type": "object"})
     return str(keys.get("study", "factorial" if "stages" in keys else "luck"))
 

@@ -24,7 +24,7 @@ _WRITTEN_OUT_VALUE = re.compile(
     ["']?(?=[\w-]{{0,64}}[0-9])[A-Za-z0-9-]{{20}}""",
     re.VERBOSE,
 )
-"""A program must speak of keys, so in its files only a value that looks like one counts."""
+"""A value that looks like a key, after a name for one. In code only this counts, as it must speak of keys."""
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _SHORTEST_SECRET = 16
 
@@ -38,7 +38,7 @@ def environment_secrets() -> list[str]:
 
 
 def refuse_secrets(text: str, name: str, is_code: bool = False) -> None:
-    """Comments count too: they are frozen with the rest. The message never repeats the key."""
+    """Refuses a text that holds a key, even in a comment: those are frozen too. It never repeats the key."""
     found = [text.find(secret) for secret in environment_secrets() if secret in text]
     shapes = KEY_SHAPES, _WRITTEN_OUT_VALUE if is_code else _ANY_VALUE
     found += [match.start() for shape in shapes if (match := shape.search(text))]

@@ -9,13 +9,13 @@ from luckproof.protocol.yaml_text import parse_yaml
 
 
 def shipped_folder() -> Path:
-    """The wheel carries a copy of the study folder. An editable install has the checkout itself."""
+    """The path of the shipped study folder: the wheel's copy, or in an editable install the checkout."""
     package = Path(__file__).parents[1]
     return package / "study_folder" if (package / "study_folder").is_dir() else package.parents[1]
 
 
 def shipped_protocols() -> dict[str, str]:
-    """Each one's title, by name. Declared designs come first, since only they can be changed freely."""
+    """Each shipped protocol's title, by name. Declared designs come first: only they can change freely."""
     files = sorted((shipped_folder() / "protocol").glob("*.yaml"))
     declared, built_in = {}, {}
     for file in files:

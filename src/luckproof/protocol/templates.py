@@ -31,7 +31,7 @@ Render = Callable[..., str]
 
 
 class _RangeAsFilter(NodeTransformer):
-    """`range(a, b)` is the one call that is allowed. It runs as a filter, so that it is bounded like one."""
+    """Turns `range(a, b)`, the one call that is allowed, into a filter, so that it is bounded like one."""
 
     def visit_Call(self, node: nodes.Call) -> nodes.Node:
         self.generic_visit(node)
@@ -66,7 +66,7 @@ class Template:
 
     @classmethod
     def of(cls, text: str, name: str, offered: Iterable[str]) -> Self:
-        """Compiled once in a process, however often its protocol is read."""
+        """The compiled template. It is compiled once in a process, however often its protocol is read."""
         kind: type = cls
         template: Self = _remembered(kind, text, name, frozenset(offered))
         return template
@@ -119,7 +119,7 @@ class Expression(Template):
         self._results: dict[tuple[int, ...], tuple[list[Any], Any]] = {}
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
-        """Most calls of a world pass the very same objects, so the result is remembered with those."""
+        """The expression's value. It is cached, since most calls of a world pass the very same objects."""
         used = [values.get(name, Undefined) for name in self.uses]
         key = tuple(map(id, used))
         if (known := self._results.get(key)) is None:
@@ -196,7 +196,7 @@ def _log(value: float) -> float:
 
 
 def _position(items: Iterable[Any], item: Any) -> int:
-    """From 1, as a rank is."""
+    """The item's place in the list, counted from 1 as a rank is."""
     items = list(items)
     if item not in items:
         raise ArithmeticError(f"{item!r:.60} is not in the list")
@@ -240,7 +240,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
 
 
 MAX_WORK = 40_000_000
-"""In characters. Handling one value counts as `_STEP` of them."""
+"""The most work that one rendering may take, in characters. Handling one value counts as `_STEP` of them."""
 METER = "work meter"
 """The variable under which each rendering gets its `Meter`. No template can spell it."""
 _STEP = 100
@@ -301,7 +301,7 @@ def _bounded(name: str) -> Callable[..., Any]:
 
 
 def _on_numbers(test: Any) -> Callable[..., bool]:
-    """These tests use `%`, which on a text formats it to any width."""
+    """Wraps a test so that it takes only numbers. Its `%` would format a text to any width."""
     return lambda value, *args, **named: test(value + 0, *args, **named)
 
 

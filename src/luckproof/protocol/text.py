@@ -13,7 +13,7 @@ from luckproof.errors import InputError, Place
 MAX_FILE_BYTES = 32 * 2**20
 _SHORT = 2000
 _PIECE = re.compile(r"(?s).{1,256}[^\\.。]{0,2000}")
-"""Ends where a sentence or a line of JSON text does, so that equal stretches soon fall into equal pieces."""
+"""A piece of a long text. It ends with a sentence or a JSON line, so equal stretches give equal pieces."""
 
 
 class NotTextError(InputError):
@@ -55,7 +55,7 @@ def printable(text: str, kept: str = "\n\t") -> str:
 
 
 def some(names: Collection[str], most: int = 5) -> str:
-    """The first few between commas, and how many more there are."""
+    """The first few names between commas, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(islice(names, most)) + more
 

@@ -12,7 +12,7 @@ from luckproof.protocol.yaml_text import Document
 
 MAX_MESSAGES = 12
 _NEAR = 0.75
-"""A slip of one or two letters passes, and `factors` for `authors` does not."""
+"""How alike a name must be to be suggested. A small slip passes, and `factors` for `authors` does not."""
 _MOST_LISTED = 40
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z"
 
@@ -56,7 +56,7 @@ def described(schema: Json, meaning: str) -> Json:
 
 
 def undescribed(keys: Json) -> Json:
-    """Keys that are used again in another place, and that the reference should explain only once."""
+    """The keys without their meanings, for use in a second place: the reference explains each only once."""
     return {
         name: undescribed(value) if isinstance(value, dict) else value
         for name, value in keys.items()
@@ -108,7 +108,7 @@ def validated(document: Document, schema: Json) -> Any:
 
 
 def with_lists(document: Document, schema: Json) -> Document:
-    """Where the schema takes nothing but a list, one item alone becomes a list of it."""
+    """The document with each lone item made a list, where the schema takes nothing but a list."""
 
     def listed(value: Any, part: Json) -> Any:
         if part.get("type") in ("array", ["array", "null"]) and not isinstance(value, list | None):

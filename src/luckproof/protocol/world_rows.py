@@ -14,7 +14,7 @@ from luckproof.protocol.yaml_text import TypedFloat
 Field = Sequence[str]
 """The keys that lead from a row to a value. With no key, it is the whole row."""
 EACH = "*"
-"""As a key: every item of a list."""
+"""The key that stands for every item of a list."""
 _MAX_DEPTH = 20
 
 
@@ -23,7 +23,7 @@ class Excerpt:
     """The part of a table that a study uses."""
 
     rows: int | None
-    """The first so many, or all."""
+    """How many of the first rows it holds, or None for all."""
     fields: Sequence[Field]
     as_text: list[str]
 
@@ -50,7 +50,7 @@ class Excerpt:
 def read_rows(
     materials: Materials, path: str, named_by: str, as_text: list[str], unclear: Unclear | None = None
 ) -> list[Json]:
-    """The excerpt once there is one, and until then the whole table. An empty cell is the empty text."""
+    """A table's rows: the excerpt's once there is one, and else all. An empty cell is the empty text."""
     _require_a_table(path, named_by)
     excerpt = excerpt_path(path)
     if excerpt in materials.used or materials.is_given(excerpt):
@@ -61,7 +61,7 @@ def read_rows(
 def read_frozen_whole(
     materials: Materials, path: str, named_by: str, as_text: list[str], as_typed: bool
 ) -> list[Json]:
-    """The whole file is frozen, and for a CSV its typed rows too."""
+    """A table's rows, read so that the whole file is frozen, and for a CSV its typed rows too."""
     text = materials.text(path, named_by)
     _require_a_table(path, named_by)
     if _is_csv(path):
@@ -89,7 +89,7 @@ def _typed_rows(text: str, path: str, as_text: list[str], unclear: Unclear | Non
 
 
 def _json_rows(text: str, path: str) -> list[Json]:
-    """Every row has every column."""
+    """The rows of a JSON Lines text, each filled up so that it has every column."""
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     check_size(len(lines), path)
     rows = [_json_row(line, Place(path, number)) for number, line in lines]
@@ -136,7 +136,7 @@ def _pruned(value: Any, fields: Sequence[Field]) -> Any:
 
 
 def _json_text(value: Any) -> str:
-    """`json.dumps` would write 19.90 as 19.9."""
+    """The value as JSON, with its numbers as they were typed. `json.dumps` would write 19.90 as 19.9."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_json_text(key)}: {_json_text(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

@@ -59,7 +59,7 @@ class Document:
     prefix: KeyPath = ()
     """Where `data` lies in the file, if it is only a part of it."""
     written_in: Mapping[KeyPath, "Document"] = field(default_factory=dict)
-    """By its path here: the part of another file from which a value was taken."""
+    """For each value that was taken from another file, by its path here: that part of the other file."""
 
     def part(self, key: str) -> "Document":
         return replace(self, data=self.data[key], prefix=(*self.prefix, key))
@@ -114,7 +114,7 @@ def key_blocks(document: Document, text: str) -> dict[str, tuple[int, int]]:
 
 @lru_cache(maxsize=32)
 def _composed(text: str) -> yaml.Node | None:
-    """Kept, since freezing, each amendment and verifying all read the same files, and the scanner is slow."""
+    """The text's tree of nodes, cached: the scanner is slow, and many steps read the same files."""
     root: yaml.Node | None = yaml.compose(text, _Loader)
     return root
 
@@ -168,7 +168,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Templates stay readable, and text that `_scalar` would read as something else is quoted."""
+        """Writes a text: as a block if it has lines, and in quotes if `_scalar` would misread it."""
         style = "|" if "\n" in text else None
         looks_like_a_value = re.match(r"[-+.0-9“‘„]|(true|false|null)$", text, re.IGNORECASE)
         if (looks_like_a_value and not style) or re.search("[\x85\xa0\u2028\u2029]", text):
