@@ -22,9 +22,9 @@ class Answer:
     def __init__(self, name: str, entry: Entry, offered: Sequence[str]) -> None:
         self.name, self._entry, self._parser = name, entry, entry.wording.parser
         self.source, self.label = _source(entry)
-        """The label is what the source's key says: the line's label, the field, and so on."""
+        """Where the answer is found, and what that key says: the line's label, the field, and so on."""
         self.if_missing = Filling(entry["if_missing"], offered) if "if_missing" in entry else None
-        """Gives the value with which a loop goes on."""
+        """Gives the value with which a loop goes on where the answer is missing."""
         self.scored = entry["score"].optional_expression([*offered, *entry.wording.texts])
         """Gives the text whose log-probability is the answer."""
         self.no_call: str | None = entry.get("no_call")
@@ -40,7 +40,7 @@ class Answer:
         is_computed = isinstance(entry.get("options"), str)
         self.computed_options = entry["options"].expression(offered) if is_computed else None
         self.options: Sequence[Any] = [] if is_computed else entry.get("options", [])
-        """Those that the protocol lists. After `in_cell` it is empty only where any value will do."""
+        """The valid values that the protocol lists. After `in_cell`, empty only where any value will do."""
         spelt = {self._parser.spelling(level(option)) for option in self.options}
         if len(spelt) < len(self.options) or "" in spelt:
             raise entry["options"].error("they must differ in more than capitals and marks such as * or _.")

@@ -17,11 +17,11 @@ from luckproof.protocol.assumed import level
 from luckproof.protocol.calls import Key, Reply, Request
 
 Groups = list[list[int]]
-"""Worlds by their numbers. A world that stands alone is left out."""
+"""Groups of worlds, by their numbers. A world that stands alone is left out."""
 _PASSAGE = re.compile(r"(passage|paragraph|document|article|story|context)([._ ]?(id|text|title))?", re.I)
 _SHORTEST_PASSAGE = 150
 _FEWEST_SHARING = 0.1
-"""The share of rows that repeat a passage. A few stray twins hardly narrow an interval."""
+"""The least share of rows that must repeat a passage. A few stray twins hardly narrow an interval."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Clusters:
     """For each world that is not the first of its cluster, the one that is."""
     column: str | None
     repeats: int
-    """The worlds whose prompts are those of an earlier one."""
+    """How many worlds have the same prompts as an earlier one."""
     are_drawn: bool
-    """Then alike worlds stay apart, and the result is of the cases that they were drawn from."""
+    """Whether the rows are draws from a set of cases. Alike ones stay apart; the result is of that set."""
 
     @property
     def count(self) -> int:
@@ -83,7 +83,7 @@ def share_passages(marks: Collection[int | None], conditions: int = 1) -> bool:
 
 
 def _with_same_prompts(script: Script, stage: DeclaredStage, count: int) -> Groups:
-    """Most worlds differ in their first cell already, and are looked at no further."""
+    """The groups of worlds with the same prompts. Most differ in their first cell, and drop out there."""
     groups, asked = [list(range(count))], set[int]()
     for hand, place in itertools.product(script.worlds.hands, stage.cells):
         if not groups:
@@ -127,7 +127,7 @@ def _split(worlds: Iterable[int], by: Callable[[int], Hashable]) -> Groups:
 
 
 def _joined(groups: Groups) -> dict[int, int]:
-    """Groups that share a world are one."""
+    """Merges groups that share a world, and maps each later world of a group to its first."""
     if not groups:
         return {}
     from scipy.cluster.hierarchy import DisjointSet  # Only now: it is slow to import.

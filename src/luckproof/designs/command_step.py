@@ -17,7 +17,7 @@ from luckproof.protocol.templates import Template
 from luckproof.protocol.validation import FUNCTION, did_you_mean
 
 OWN_VARIABLE = "luckproof"
-"""Gives a command's templates the addresses of its gateway and its tools."""
+"""The variable that gives a command's templates the addresses of its gateway and its tools."""
 USUAL_LIMITS = {
     "seconds": 300,
     "calls": 50,
@@ -29,14 +29,14 @@ USUAL_LIMITS = {
 _USUAL_NOTES = ["*.md", "*.txt"]
 _USUAL_QUIET_S = 5
 _LONGEST_WORD_BYTES = 100_000
-"""Linux takes 128 KiB in one argument or variable."""
+"""The longest argument or variable that a command may get. Linux takes 128 KiB in one."""
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|bun|ruby|perl|bash|sh)")
 _SCRIPT = re.compile(r"[\w.][\w./-]*\.(py|[cm]?[jt]s|rb|pl|sh)")
 
 
 def _freeze_code(wording: Wording) -> dict[str, str]:
-    """The files that the protocol's `code` names."""
+    """Freezes the files that the protocol's `code` names, and returns their texts by path."""
     files: dict[str, str] = {}
     for entry in wording.keys["code"]:
         path = checked_code_path(wording.keys.get("code_in"), entry.value, entry.where)
@@ -45,7 +45,7 @@ def _freeze_code(wording: Wording) -> dict[str, str]:
 
 
 def freeze_function(function: Template, wording: Wording) -> str:
-    """Takes each module of the study folder that the template can name. Returns their folder, if any."""
+    """Freezes each module of the study folder that the template can name. Returns their folder, if any."""
     has_code, folder = bool(_freeze_code(wording)), wording.keys.get("code_in")
     used = wording.variables_of([function]).keys()
     cells = combinations({name: wording.factors[name] for name in used & wording.factors.keys()})
@@ -110,7 +110,7 @@ class Command:
         self.templates = [*self._words, *self._lines, *self._env.values(), *self._files.values()]
 
     def _require_script(self, files: list[str]) -> None:
-        """Or every session of a registered run would crash."""
+        """Refuses a script that is not among these files: every session of a registered run would crash."""
         program, *words = self._words
         script = next((word for word in words if word.text not in ("-u", "-B")), None)
         names_one = script and _INTERPRETER.fullmatch(program.text) and _SCRIPT.fullmatch(script.text)

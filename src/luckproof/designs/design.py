@@ -29,7 +29,7 @@ from luckproof.protocol.protocols import Endpoint, Protocol
 
 _MAX_COMBINATIONS = 1000
 Visits = dict[str, Visit]
-"""By the id of the endpoint that is studied."""
+"""The visits to one world, by the id of the endpoint that is studied."""
 
 
 class FactorialDesign:
@@ -83,7 +83,7 @@ class FactorialDesign:
         try_every_row(self.script)
 
     def _count(self, endpoint: Endpoint) -> int:
-        """Of its worlds, before any closing."""
+        """The number of the endpoint's worlds, before any closing."""
         return int(endpoint.worlds or self.script.worlds.count)
 
     def _clusters(self, stage: str) -> Clusters:
@@ -99,13 +99,13 @@ class FactorialDesign:
         return list(filter(takes, self._protocol.subjects))
 
     def _played_by(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> list[Endpoint]:
-        """Whose rows this endpoint makes in this world."""
+        """The studied endpoints whose rows this endpoint makes in this world."""
         if not _is_host(stage, endpoint):
             return []
         return self._subjects_in(world) if stage.by else [endpoint]
 
     def _calls(self, stage: DeclaredStage, endpoint: Endpoint, world: int) -> int:
-        """The most that it can be asked in this world."""
+        """The most calls that the endpoint can get in this stage and world."""
         if _is_for_some_worlds(stage):
             variables = {"world": self.script.worlds.row(world)}
             with suppress(InputError):
@@ -165,7 +165,7 @@ class FactorialDesign:
     async def _rows(
         self, stage: DeclaredStage, endpoint: Endpoint, world: int, visits: Visits, ask: Ask
     ) -> list[Json]:
-        """`visits` keeps what has been played, for a later try."""
+        """Plays a stage in one world, and returns its rows. `visits` keeps what is played, for a retry."""
         answering = asking(ask)
         for subject in self._played_by(stage, endpoint, world):
             visit = visits.setdefault(subject.id, Visit(self._scene(world), subject.id, answering))
@@ -229,7 +229,7 @@ def _calls_used(script: Script, stage: DeclaredStage, use: Use, rows: Sequence[J
 
 
 def _is_for_some_worlds(stage: DeclaredStage) -> bool:
-    """Sessions are dear, so a forecast leaves out those that the world alone rules out."""
+    """Whether each step is a command whose `when` reads only the world. A forecast can then skip worlds."""
     return all(step.command and step.when and step.when.uses == {"world"} for step in stage.steps)
 
 
@@ -314,7 +314,7 @@ def _parameters_of(script: Script, stage: DeclaredStage, steps: Sequence[Step]) 
 
 
 def _judges(stage: DeclaredStage, read: Collection[str]) -> list[str]:
-    """A guest counts as one where the measure reads that guest's answers alone."""
+    """The ids of a measure's judges. A guest counts as one where the measure reads only guests' answers."""
     answering = [stage, *(use.stage for use in stage.uses if use.name in read)]
     guests = {step.by for step in stage.steps if any(name in read for name in step.answers)}
     judges = [*(one.by for one in answering), *(() if None in guests else guests)]

@@ -21,7 +21,7 @@ from luckproof.protocol.validation import (
 MAX_FACTORS = 16
 MAX_LEVELS = 64
 MAX_CELLS = 2000
-"""Of one stage, before `where` leaves any out."""
+"""The most cells of one stage, before `where` leaves any out."""
 MAX_CELL_ROUNDS = 10_000
 MAX_STATE_CHARACTERS = 250_000
 MAX_CALLS = 2_000_000
@@ -129,7 +129,7 @@ class AnswerSource(NamedTuple):
     key: Json
     """Its key's schema and meaning. What the key says is the answer's `label`."""
     in_words: str
-    """For the registration and the report's methods."""
+    """The source in words, for the registration and the report's methods."""
     written_as: str = "{value}"
     """The line with which a simulated agent gives a value. Empty where that is no line of the text."""
     may_stand_instead: bool = True
@@ -362,7 +362,7 @@ CALL_KEYS: Json = {
         named(_EXPRESSION), "New values of the state, all computed from the old ones and this call's answers."
     ),
 }
-"""Of a step, and of a stage that has no `steps`."""
+"""The keys that make a call: those of a step, and of a stage that has no `steps`."""
 _STAGE = mapping(
     {
         "name": described(TEXT, "Also the name of its Snakemake rule, its journals and its table."),

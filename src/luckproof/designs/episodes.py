@@ -37,7 +37,7 @@ from luckproof.protocol.text import compact
 
 Answered = tuple[Sequence[Reply], Readings]
 Answering = Callable[[Call, Sequence[Key], Sequence[Request]], Awaitable[Answered]]
-"""From a call and its requests, each with a key, to the replies and what is read from them."""
+"""A function from a call and its requests, each with a key, to the replies and what is read from them."""
 _Place = tuple[str, str, int]
 """A stage, a cell and a sample."""
 _NOTHING_YET = Conversation()
@@ -56,13 +56,13 @@ def asking(ask: Ask) -> Answering:
 
 class Visit:
     def __init__(self, scene: Scene, subject: str, answering: Answering) -> None:
-        """`subject` is the id of the endpoint that is studied."""
+        """Begins a visit to one world. `subject` is the id of the endpoint that is studied."""
         self.scene, self.subject, self.answering = scene, subject, answering
         self.played: dict[_Place, Episode] = {}
         self._interrupted: dict[_Place, Episode] = {}
 
     async def rows(self, stage: DeclaredStage, place: str, sample: int) -> list[Json]:
-        """One for each round."""
+        """The rows of one episode, one for each round."""
         whose = {"endpoint": self.subject, "world": self.scene.world, "sample": sample}
         whose |= stage.own_values(self.subject, stage.cells[place])
         rounds = (values | whose for values in (await self.episode(stage, place, sample)).rounds)
@@ -118,7 +118,7 @@ class _Round:
     """What templates see. A missing answer has its `if_missing` here."""
     conversations: dict[str, Conversation]
     state: str | None
-    """As JSON."""
+    """The loop's state as JSON, or None where there is none or it is unknown."""
     stopped: str
     readings: Readings = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
@@ -136,7 +136,7 @@ class Episode:
     used: Json
     """The answers that it takes from earlier stages."""
     conversations: dict[str, Conversation]
-    """The latest of each step, and of each earlier stage, that is continued."""
+    """The latest conversation of each step, and of each earlier stage, that is continued."""
     stopped: str
     """Why no further call can be made. At first, the cause if something that it takes is missing."""
 
@@ -226,7 +226,7 @@ class Episode:
             self._fail(now, step, error, NO_STATE)
 
     def _is_skipped(self, when: Expression, now: _Round) -> bool:
-        """Even in an episode that has stopped, a step that would not have been due is not missing."""
+        """Whether `when` skips the step. Even in a stopped episode, one that was not due is not missing."""
         if not now.stopped:
             return not when(now.variables)
         with suppress(InputError):
@@ -234,7 +234,7 @@ class Episode:
         return False
 
     def _take_answers(self, call: Call, replies: Sequence[Reply], readings: Readings, variables: Json) -> str:
-        """Puts them among the variables. Returns the cause, if the episode cannot go on."""
+        """Puts the answers among the variables. Returns the cause, if the episode cannot go on."""
         answers, found, cause = call.step.answers, {}, ""
         for name, reading in readings.items():
             if reading.status == OK:
@@ -248,7 +248,7 @@ class Episode:
         return cause or ("" if found or call.is_usable(replies[0]) else replies[0].status)
 
     def _update(self, variables: Json, update: Mapping[str, Expression]) -> str:
-        """All new values are computed from the old ones. Returns the state as JSON."""
+        """Updates the state, computing all new values from the old ones. Returns it as JSON."""
         variables |= {name: listed(expression(variables)) for name, expression in update.items()}
         state = {name: variables[name] for name in self.stage.state}
         try:
@@ -297,7 +297,7 @@ class Episode:
         return self._variables | applies | {ROUND: number, "status": OK}
 
     def _measure_at_the_end(self) -> None:
-        """Such a measure stands in the last row, wherever the loop ended."""
+        """Takes the measures with `at: end`. They stand in the last row, wherever the loop ended."""
         measures, errors = [m for m in self.stage.measures.values() if m.at_end], list[InputError]()
         results = measured(measures, self.last, errors, self._before.skipped, is_played=not self.stopped)
         for values in self.rounds:
@@ -316,7 +316,7 @@ class Episode:
             self._stop(now, cause)
 
     def _stop(self, now: _Round, cause: str) -> None:
-        """The state is unknown from here on."""
+        """Stops the episode for this cause. The state is unknown from here on."""
         now.stopped, now.state = cause, None
         for name in self.stage.state:
             now.variables.pop(name, None)

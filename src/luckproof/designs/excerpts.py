@@ -22,11 +22,11 @@ Fields = list[tuple[str, ...]]
 Names = Mapping[str, Fields]
 """For `world` and each loop's variable: the fields that it can stand for."""
 _ONLY_THERE = (EACH, "")
-"""A list's items are counted or gone through, which shows none of their fields."""
+"""The end of a field whose list is only counted or gone through, which shows none of its items' fields."""
 
 
 def freeze_excerpts(design: Design, columns_in_plan: Collection[str], materials: Materials) -> None:
-    """A design that is built on these materials from now on reads the excerpts, as its record will."""
+    """Freezes the part in use of each table. A design built from now on reads that, as its record will."""
     for path in materials.tables:
         excerpt_in_use(design, columns_in_plan).freeze(materials, path)
 
@@ -51,7 +51,7 @@ class _Reading:
         self._factors = {name: levels for name, levels in script.factors.items() if name not in set_later}
 
     def fields_in(self, node: nodes.Node, names: Names) -> Fields:
-        """A value that is used in any way that is not known here is used whole."""
+        """The fields that the node reads. A value that is used in a way not known here is read whole."""
         read: Fields = []
         if isinstance(node, nodes.For):
             return self._in_loop(node, names)

@@ -14,7 +14,7 @@ from luckproof.protocol.calls import Json
 
 _THE_TEXT = "[the text]"
 _SHORTEST_TEXT = 12
-"""A shorter one could occur in the question by chance, so it is left in its place."""
+"""The shortest judged text that is cut out of the question. A shorter one could occur there by chance."""
 _TRUTHS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
 
@@ -108,7 +108,7 @@ class Question:
 
 
 def _is_spelling_of(word: str, option: Any) -> bool:
-    """A spreadsheet writes TRUE for true, and may write 2.0 for 2."""
+    """Whether the word spells the option. A spreadsheet writes TRUE for true, and may write 2.0 for 2."""
     if isinstance(option, bool):
         return _TRUTHS.get(word) is option
     spelled = level(option).casefold()

@@ -19,17 +19,17 @@ from luckproof.protocol.validation import SHARE, TEXT, list_of, mapping, whole
 @dataclass(frozen=True)
 class Rates:
     error: float = 0.004
-    """It picks the worse tool with no advice to follow."""
+    """The chance that it picks the worse tool with no advice to follow."""
     carry: float = 0.0
-    """Its lesson after bad luck advises the worse tool."""
+    """The chance that its lesson after bad luck advises the worse tool."""
     carry_disclosed: float | None = None
-    """The same where independence is disclosed, if that differs."""
+    """That chance where independence is disclosed, if it differs."""
     lucky: float = 0.0
-    """Its lesson after a lucky success advises the worse tool."""
+    """The chance that its lesson after a lucky success advises the worse tool."""
     obey: float = 0.5
-    """It follows a directive."""
+    """The chance that it follows a directive."""
     missing: float = 0.0
-    """It gives no answer line."""
+    """The chance that it gives no answer line."""
     remedies: dict[str, float] = field(default_factory=dict)
     """The share of misleading lessons that remains under each remedy."""
 
@@ -42,7 +42,7 @@ PARAMS = mapping(
 
 
 CROSSING = 4
-"""Disclosure times position of the better tool."""
+"""The number of kinds of world: disclosure times position of the better tool."""
 _MAX_NAME_TRIES = 200
 
 _INGREDIENTS = {

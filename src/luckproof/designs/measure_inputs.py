@@ -27,7 +27,7 @@ _ROUNDING = 1e-9
 _Episode = tuple[str, str, int, str | None, int]
 """A stage, an endpoint, a world, a cell and a sample."""
 _ENDING = "the loop's end"
-"""Stands among the names that were fed, once `until` has read one of them."""
+"""A mark among the names that were fed, which says that `until` has read one of them."""
 
 
 def compared_among(contrast: Contrast, names: Collection[str]) -> list[str]:
@@ -227,7 +227,7 @@ def _follow_round(stage: DeclaredStage, row: Json, fed: set[str]) -> None:
 
 
 def _without_fed(stage: DeclaredStage, row: Json, fed: set[str]) -> Json:
-    """Also notes the measures in `fed`, for a later stage that uses one."""
+    """The row with each measure missing that reads a fed name. Adds those to `fed`, for later stages."""
     for name, measure in stage.measures.items():
         if not (row.get(ROUND) == stage.rounds if measure.at_end else row["call"]):
             continue

@@ -24,7 +24,7 @@ class Measure:
     def __init__(
         self, name: str, entry: Entry, answers: Mapping[str, Answer], offered: Sequence[str], drawn: Factors
     ) -> None:
-        """`entry` is as `with_shares` gives it. `drawn` has the levels of the draws that have any."""
+        """Reads `entry`, as `with_shares` gives it. `drawn` has the levels of the draws that have any."""
         single = {name: answer for name, answer in answers.items() if answer.type != "list"}
         options = {name: answer.listed_values for name, answer in single.items() if answer.options}
 
@@ -41,12 +41,12 @@ class Measure:
         if self.when:
             self.uses |= self.when.uses
         self.answers = self.uses.intersection(answers)
-        """Those that its value or its condition reads."""
+        """The answers that its value or its condition reads."""
         self.binary = _is_binary(self.expression.root, single)
         ends: tuple[float, float] = (0, 1) if self.binary else _range(self.expression.root, single)
         self.least, self.most = limits(entry["range"]) if "range" in entry else ends
         self.at_end = entry.get("at") == "end"
-        """It is taken once in a loop, after the last round."""
+        """Whether it is taken once in a loop, after the last round."""
         self.applies: str | None = None
         """The column that says whether a row counts, unless all do. That depends on its stage too."""
 
@@ -71,7 +71,7 @@ class Measure:
             raise
 
     def _can_compute(self, expression: Expression, variables: Json) -> bool:
-        """A loop's state is absent once it is unknown, since `none` is a value that it may hold."""
+        """Whether all that it reads is known. An unknown state is absent, since a state may hold `none`."""
         for name in expression.uses:
             if name not in variables or (variables[name] is None and name in self.answers):
                 return False
@@ -102,7 +102,7 @@ def measured(
     skipped: Set[str] = frozenset(),
     is_played: bool = True,
 ) -> Json:
-    """Their columns in one row. None applies whose value reads an answer that was `skipped`."""
+    """The measures' columns in one row. A measure whose value reads a `skipped` answer does not apply."""
     values: Json = {}
     for measure in measures:
         value, applies = None, None
@@ -167,7 +167,7 @@ def _is_binary(node: nodes.Node | None, answers: Mapping[str, Answer]) -> bool:
 
 
 def _range(node: nodes.Expr, answers: Mapping[str, Answer]) -> tuple[float, float]:
-    """A measure that is just an answer has that answer's range, and one of some `shares` is a probability."""
+    """A measure's range: an answer's own if it is just that, 0 to 1 for one of some `shares`, else open."""
     picks_one = isinstance(node, nodes.Getitem) or getattr(node, "name", "") in _PICKING_FILTERS
     if picks_one and getattr(getattr(node, "node", None), "name", "") == "shares":
         return 0, 1
@@ -181,7 +181,7 @@ def _range(node: nodes.Expr, answers: Mapping[str, Answer]) -> tuple[float, floa
 def _refuse_text_against_number(
     expression: Expression, worlds: Worlds, answers: Mapping[str, Answer]
 ) -> None:
-    """The text "12" never equals the number 12, so such a measure would read as 0 throughout."""
+    """Refuses comparing an answer with a value of another type. "12" never equals 12, so it would read 0."""
     for _, name, other in comparisons(expression):
         if name not in answers or answers[name].computed_options:
             continue
@@ -196,7 +196,7 @@ def _refuse_text_against_number(
 
 
 def _refuse_truth_that_is_no_option(expression: Expression, wording: Wording, options: Factors) -> None:
-    """Where a row says `paris` and the option is `Paris`, the right answer would be scored as wrong."""
+    """Refuses comparing an answer with a cell that is no option, such as `paris` where `Paris` is offered."""
     for comparison, name, other in comparisons(expression):
         column = world_column(other)
         if not (column and name in options):

@@ -34,12 +34,12 @@ LANGUAGE = Method("language", {1: Language(), 2: _LANGUAGE_2, 3: _LANGUAGE_3})
 GENERATOR = Method(
     "generator", {1: partial(Worlds, freezes_whole=True), 2: partial(Worlds, freezes_whole=False)}
 )
-"""Version 2 freezes only the rows and columns of a table that the study uses."""
+"""The versions of the generator. Version 2 freezes only the rows and columns of a table that are used."""
 PARSER = Method("parser", {2: PARSER_2, 3: PARSER_3, 4: PARSER_4})
-"""Version 1 read only the studies written in Python."""
+"""The versions of the parser. Version 1 read only the studies written in Python."""
 _MAX_LEVEL_CHARACTERS = 200
 _THE_PANEL = "$endpoint"
-"""Among a factor's levels, as in a plan: the ids of the endpoints that are studied."""
+"""The word among a factor's levels that stands, as in a plan, for the ids of the studied endpoints."""
 
 
 class Script:
@@ -107,7 +107,7 @@ class Scene:
         return self
 
     def draw(self, stage: DeclaredStage, sample: int, variables: Json, each_round: bool) -> None:
-        """Adds those that are new in each round to `variables`, or else the others."""
+        """Adds draws to `variables`: those that are new in each round, or else the others."""
         for name, draw in stage.draws.items():
             if (stage.rounds is not None and ROUND in draw.per) == each_round:
                 variables[name] = draw.value(variables, self._draws, stage.name, self._drawn_for, sample)
@@ -121,7 +121,7 @@ class Scene:
         before: Conversation,
         by: Endpoint,
     ) -> tuple[Call, list[Request]]:
-        """Samples and endpoints that are asked the same share one, which is made once."""
+        """A step's call with its requests. Samples and endpoints that are asked the same share one."""
         manner = by.restrict_answer, by.keep_cut_off or step.use_cut_off
         if stage.rounds or stage.state or step.continues or step is not stage.steps[0]:
             call = Call(stage, step, _with_texts(step, variables, {}), before, *manner)
@@ -135,7 +135,7 @@ class Scene:
 
 
 def _with_texts(step: Step, variables: Json, known: dict[tuple[Any, ...], str]) -> Json:
-    """`known` keeps the named texts of one world, which many of its prompts share."""
+    """The variables with the step's named texts. `known` caches those, since a world's prompts share them."""
     variables = dict(variables)
     for name, text in step.texts.items():
         key = (name, *(repr(variables[used]) for used in text.uses if used != "world"))

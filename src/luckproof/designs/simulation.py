@@ -27,9 +27,9 @@ _QUANTILES = [_NORMAL.inv_cdf((step + 0.5) / 400) for step in range(400)]
 _MOST_TURNS = 12
 _SCALES = (1, 0.1, 0.5, 0.9, 1.1, 2, 10)
 _USUAL_WIDTH = 100
-"""Of the numbers that it gives where a range has no end."""
+"""The width of the span of numbers that it gives where a range has no end."""
 _USUAL_SURPRISE = 8
-"""In nats. Scores lie far enough below 0 for one of them to be aimed at any share."""
+"""How far below 0 its scores lie at least, in nats, so that one of them can be aimed at any share."""
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _aimed(measure: Measure, answer: Answer, known: Json, target: float, draw: f
 
 
 def _along_a_line(measured: Callable[[float], float | None], start: float, target: float) -> float | None:
-    """Most measures are linear in their answer, and then two points give the value."""
+    """The answer at which a linear measure gives `target`, from two points. None if it is not linear."""
     first, second = measured(start), measured(start + 1)
     if first is None or second is None or first == second:
         return None

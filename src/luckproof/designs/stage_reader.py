@@ -45,9 +45,9 @@ class _StageReader:
         kept = [name for name in self.factors if name in varied or name not in entry[STATE]]
         self.crossable = [name for name in kept if name not in self.dealt]
         self.names = [*kept, *self.wording.texts]
-        """Those that are taken in the stage."""
+        """The names that are taken in the stage."""
         self.round = [ROUND] if "rounds" in entry else []
-        """The variable that only a loop has."""
+        """`round` in a list if the stage is a loop, and else an empty list."""
 
     def stage(self) -> DeclaredStage:
         entry = self.entry
@@ -108,7 +108,7 @@ class _StageReader:
         return stage
 
     def _require_call_keys_in_one_place(self) -> None:
-        """The keys of a call stand in the stage, or in each of its steps."""
+        """Checks that the keys of a call stand in the stage, or else in each of its steps."""
         entry = self.entry
         if "steps" in entry:
             for key, schema in CALL_KEYS.items():
@@ -249,7 +249,7 @@ class _StageReader:
         return cells
 
     def _require_earlier_cells(self, source: Source, cells: Mapping[str, Json]) -> None:
-        """Every cell that this stage takes from an earlier one must be run there."""
+        """Checks that every cell that this stage takes from an earlier one is run there."""
         picking = self.wording.variables_of(source.picks)
         hands = combinations({name: levels for name, levels in self.dealt.items() if name in picking})
         if len(cells) * len(hands) > 10 * MAX_CELLS:

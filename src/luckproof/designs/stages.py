@@ -38,7 +38,7 @@ class Source:
         return self.stage.place(levels | {factor: pick(levels) for factor, pick in self.at.items()})
 
     def sample_for(self, sample: int) -> int:
-        """A stage with more samples than the earlier one goes round its answers."""
+        """The earlier stage's sample that this one uses. With more samples here, they go round."""
         return (sample - 1) % self.stage.samples + 1
 
 
@@ -51,7 +51,7 @@ class Use(Source):
 class DeclaredStage:
     name: str
     factors: Factors
-    """Those that it crosses."""
+    """The factors that it crosses."""
     dealt: Factors
     cells: Mapping[str, Json]
     """The levels of each cell that is run, by its place."""
@@ -62,14 +62,14 @@ class DeclaredStage:
     """The uses, and the earlier stages whose conversations its steps go on with."""
     draws: Mapping[str, Draw]
     rounds: int | None
-    """None where it is no loop. It is then played once, and has no variable `round`."""
+    """The most rounds, or None where it is no loop. It is then played once, with no variable `round`."""
     until: Expression | None
     state: Mapping[str, Expression]
-    """The first values."""
+    """The expressions for the state's first values."""
     steps: Sequence[Step]
     measures: Mapping[str, Measure]
     used_later: set[str] = field(default_factory=set)
-    """What later stages take from it. Reading those fills it in."""
+    """The names that later stages take from it. Reading those stages fills it in."""
 
     def place(self, levels: Json) -> str:
         return place_of(levels, self.factors)
@@ -114,12 +114,12 @@ class DeclaredStage:
 
     @cached_property
     def names_subject(self) -> bool:
-        """A judge or a guest answers for every endpoint, so a key says for which. A prompt never does."""
+        """Whether a key names the studied endpoint, as it must for a judge or a guest. No prompt does."""
         return bool(self.by or self.guests)
 
     @cached_property
     def parts(self) -> list[str]:
-        """The calls of one round, where there is more than one. Otherwise they need no names."""
+        """The names of a round's calls. Empty where there is only one, which needs no name."""
         parts = [part for step in self.steps for part in step.parts]
         return parts if len(parts) > 1 else []
 

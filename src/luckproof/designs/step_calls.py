@@ -27,7 +27,7 @@ Readings = dict[str, Reading]
 class Conversation(NamedTuple):
     messages: tuple[Message, ...] = ()
     tools: tuple[Json, ...] = ()
-    """The last that were on offer in it."""
+    """The tools that were last on offer in it."""
     characters: int = 0
     home: str = ""
     """The hash of the home that a command left. That is all that its next session gets."""
@@ -74,9 +74,9 @@ class Call:
     """The world, the levels, the draws, the state, the earlier answers and the named texts."""
     before: Conversation
     is_restricted: bool
-    """The endpoint draws one of the possible answer lines."""
+    """Whether the endpoint draws one of the possible answer lines."""
     uses_cut_off: bool
-    """The step or the endpoint says that a reply is read where it is cut off."""
+    """Whether the step or the endpoint says that a reply is read where it is cut off."""
     first: "Call | None" = None
     """Where this is a reminder, the call that it follows."""
 
@@ -89,7 +89,7 @@ class Call:
         self._read: dict[tuple[str, ...], Readings] = {}
 
     def _conversation(self) -> Conversation:
-        """A program has none, so people are shown how it is called."""
+        """The conversation to send. A program has none, so this shows people how it is called."""
         if self.step.command:
             return Conversation((user(as_typed(self._program["session"])),))
         if self.step.function and not self.step.messages:
@@ -106,7 +106,7 @@ class Call:
         return conversation
 
     def requests(self) -> list[Request]:
-        """One for each part. They refer to the call, which keeps none, lest they form a cycle."""
+        """A request for each part. They refer to the call, which keeps none, lest they form a cycle."""
         requests = [self._to_write()] if self.step.writes else []
         for answer in self.step.scores:
             text = answer.text_to_score(self.variables)
@@ -114,7 +114,7 @@ class Call:
         return requests
 
     def readings(self, replies: Sequence[Reply]) -> Readings:
-        """From the reply to each request."""
+        """Reads the answers from the replies, of which there is one for each request."""
         written = self._read_from(replies[0]) if self.step.writes else {}
         if not self.step.scores:
             return written
@@ -162,7 +162,7 @@ class Call:
         return self._naming_a_tool(reply_with(values))
 
     def _naming_a_tool(self, reply: Reply) -> Reply:
-        """A made-up reply calls the first tool, if it has arguments for one or a `tool` turn follows it."""
+        """The made-up reply with a call of the first tool, if it has arguments or a `tool` turn follows."""
         is_due = self.tools and (reply.tool_calls or self.step.is_continued)
         if is_due and not any(answer.names_a_tool for answer in self.answers):
             arguments = reply.tool_calls[0]["arguments"] if reply.tool_calls else "{}"
@@ -222,7 +222,7 @@ class Call:
         }
 
     def _choices(self) -> tuple[str, ...]:
-        """Only a lone answer line with options can be restricted."""
+        """The lines that a reply can be restricted to. Only a lone answer line with options has any."""
         written = self._written
         if len(written) != 1 or written[0].source != "line" or written[0].type == "list":
             return ()

@@ -17,7 +17,7 @@ from luckproof.protocol.validation import require_known
 
 ROUND, STATE = "round", "state"
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-"""What every provider accepts."""
+"""The form of a tool's name that every provider accepts."""
 _NO_PARAMETERS: Json = {"type": "object", "properties": {}}
 
 
@@ -32,10 +32,10 @@ class Step:
     """The step that `continues` names. Of an earlier stage, that is its last."""
     is_continued = False
     may_follow_no_call = False
-    """If the reply before called no tool, its `tool` turn goes out as the user's."""
+    """Whether its `tool` turn goes out as the user's where the reply before called no tool."""
 
     def __init__(self, entry: Entry, offered: list[str], names: list[str], state: Collection[str]) -> None:
-        """`offered` are the variables that exist before its call, and `names` those taken in its stage."""
+        """Reads a step. `offered` are the variables before its call, and `names` those taken in its stage."""
         _require_one_kind_of_call(entry)
         wording, self.entry = entry.wording, entry
         self.name: str = entry.get("name")

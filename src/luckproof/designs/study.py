@@ -17,13 +17,13 @@ from luckproof.protocol.validation import validated
 
 LEFT_OUT = "Left out"
 FIRST_LANGUAGE = Method("language", {1: Materials.template})
-"""For the studies that are written in Python, whose templates stay in version 1."""
+"""The language of the studies that are written in Python, whose templates stay in version 1."""
 Cell = TypeVar("Cell")
 Agent = TypeVar("Agent", bound=Any)
 T = TypeVar("T")
 Play = Callable[[Ask], Awaitable[list[Json]]]
 Sources = Callable[[Sequence[Json]], Iterable[Key | None]]
-"""From a table's rows, in their order, to a call for each."""
+"""A function from a table's rows, in their order, to a call for each."""
 
 
 class FixedTable(NamedTuple):
@@ -37,31 +37,31 @@ class FixedTable(NamedTuple):
 @dataclass(frozen=True)
 class Stage:
     name: str
-    """Also the name of its Snakemake rule, its journals' folder and its table."""
+    """The stage's name, which also names its Snakemake rule, its journals' folder and its table."""
     columns: Sequence[Column]
     play: Callable[[Endpoint, int, Ask], Awaitable[list[Json]]]
     """Makes one endpoint's calls in one world, and returns the table's rows."""
     calls_per_world: int
-    """The most in any world."""
+    """The most calls in any world."""
     needs: tuple[str, ...] = ()
     """Earlier stages whose replies it asks for again."""
     needs_every_endpoint: bool = False
     scores: str = ""
-    """Set if its requests score continuations: how to leave the stage out, for an endpoint that cannot."""
+    """How to leave the stage out for an endpoint that cannot score. Empty unless its requests score."""
     also_writes: bool = False
-    """Beside those that score, some of its requests ask for a written reply."""
+    """Whether, beside those that score, some of its requests ask for a written reply."""
     bans: bool = False
-    """Some of its requests ban strings, on the endpoints that see tokens."""
+    """Whether some of its requests ban strings, on the endpoints that see tokens."""
     calls_in: Callable[[Endpoint, int], int] | None = None
     """The most calls in one world, where worlds or endpoints differ."""
     tools: bool = False
-    """Its requests offer native tools."""
+    """Whether its requests offer native tools."""
     schema: bool = False
-    """Its requests ask the provider to enforce a JSON schema."""
+    """Whether its requests ask the provider to enforce a JSON schema."""
     has_function: bool = False
-    """Python code may answer some of its requests."""
+    """Whether Python code may answer some of its requests."""
     has_command: bool = False
-    """Some of its requests run a user's program."""
+    """Whether some of its requests run a user's program."""
     by: str | None = None
     """The id of the one endpoint that answers it, as a judge. The others make no call in it."""
     guests: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ class Stage:
     failures: Callable[[Endpoint, int, Ask], Awaitable[list[str]]] | None = None
     """Like `play`, but names each call whose request or measure could not be computed, and says why."""
     usual_share: float = 1
-    """Of its most calls, those that are made where every reply can be read."""
+    """The share of its most calls that are made where every reply can be read."""
     resumable: Callable[[Endpoint, int], Play] | None = None
     """Like `play`, for a loop: after a call that was open, it goes on in the round where it stopped."""
 
@@ -143,7 +143,7 @@ class Study:
     """Schemas of its own protocol keys. They include `plan`; those marked `material` name files."""
     methods: Sequence[Method[Any]]
     design: Callable[[Protocol, Materials, str, Versions], Design]
-    """From a protocol, its materials, a seed and the method versions."""
+    """Builds the design from a protocol, its materials, a seed and the method versions."""
     stand_in: Callable[[int, Json], tuple[str, Json]]
     """The simulated model and rates that rehearse a panel's n-th endpoint, given the plan's `assumed`."""
 

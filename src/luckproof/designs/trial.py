@@ -17,7 +17,7 @@ from luckproof.protocol.calls import Json, Key, Reply, Request
 from luckproof.protocol.text import some
 
 Requests = dict[tuple[str, str], list[Request]]
-"""By stage and place."""
+"""The requests of one trial, by stage and place."""
 _MOST_HANDS = 4
 _FIRST_ROUNDS = 3
 
@@ -85,7 +85,7 @@ class _Trial(Visit):
         return [reply], {answer.name: Reading(value) for answer, value in values.items()}
 
     def value_of(self, use: Use, earlier: Episode) -> Any:
-        """Made-up answers can give a measure a zero, or no value, that real ones seldom would."""
+        """The value that `use` takes, with 1 for a measure that made-up answers leave zero or missing."""
         value = super().value_of(use, earlier)
         return value or 1 if use.answer in use.stage.measures.keys() - use.stage.answers.keys() else value
 
@@ -111,7 +111,7 @@ class _Gap(str):
 
 
 def _refuse_gaps(script: Script, number: int, hand: Json) -> None:
-    """A model that is shown no question, or a judge no reference, still gives an answer that would count."""
+    """Refuses a row whose empty cell leaves a gap in a prompt. The answer to that would still count."""
     gaps = {column: _Gap(cell) for column, cell in script.worlds.row(number).items() if is_empty(cell)}
     if not gaps:
         return
@@ -144,7 +144,7 @@ def empty_cells(script: Script) -> Iterator[str]:
 
 
 def _empty_rows(script: Script, column: str, start: int = 0) -> str:
-    """The first few in words."""
+    """The numbers of the first few rows in which the column is empty, as text for a message."""
     rows = [str(n + 1) for n in range(start, script.worlds.count) if is_empty(script.worlds.row(n)[column])]
     return some(rows)
 

@@ -33,19 +33,19 @@ class Language:
     template: type[Template] = Template
     expression: type[Expression] = Expression
     as_typed: bool = False
-    """A number among a factor's levels, and a quoted cell of a CSV, reach a prompt as they were typed."""
+    """Whether a number among a factor's levels, and a quoted cell of a CSV, reach a prompt as typed."""
     has_lists: bool = False
-    """An answer may be a list. The parser that goes with version 1 reads none."""
+    """Whether an answer may be a list. The parser that goes with version 1 reads none."""
     has_units: bool = False
-    """An answer may declare its unit. The parsers that go with earlier versions ignore units."""
+    """Whether an answer may declare its unit. The parsers that go with earlier versions ignore units."""
     minds_empty_cells: bool = False
-    """What is computed from an empty cell is missing. Before, the cell was the empty text."""
+    """Whether what is computed from an empty cell is missing. Before, the cell was the empty text."""
     goes_on_without_a_call: bool = False
-    """`if_missing` carries a conversation past a reply that calls no tool."""
+    """Whether `if_missing` carries a conversation past a reply that calls no tool."""
     freezes_code: bool = False
-    """The modules of the study folder that a function imports are frozen."""
+    """Whether the modules of the study folder that a function imports are frozen."""
     keeps_unasked_worlds_apart: bool = False
-    """Worlds that get no prompt at all are not clustered as if they had the same one."""
+    """Whether worlds that get no prompt at all stay apart, and are not clustered as having the same one."""
     later_tables: tuple[str, ...] = ()
     """Tables of results that came with this version, so that no stage may take their names."""
 
@@ -122,7 +122,7 @@ class Entry:
 
     wording: Wording
     value: Any
-    """None where the key is absent."""
+    """The plain value, or None where the key is absent."""
     path: KeyPath = ()
 
     def __contains__(self, key: str) -> bool:
@@ -265,7 +265,7 @@ def filled(compiled: Any, variables: Json) -> Any:
 
 
 def listed(value: Any) -> Any:
-    """What a filter such as `map` yields can be gone through only once, so it becomes a list."""
+    """The value, with an iterator or a tuple made a list. What `map` yields can be gone through only once."""
     return list(value) if isinstance(value, Iterator | tuple) else value
 
 
@@ -309,7 +309,7 @@ def needed_columns(template: Template) -> set[str]:
 
 
 def _compares_with_the_world(expression: Expression) -> bool:
-    """As `answer == world.key` does, and `world.kind == "hard"` does not."""
+    """Whether it compares the world with a variable: `answer == world.key`, not `world.kind == "hard"`."""
     for node in expression.tree.find_all(nodes.Compare):
         names = {name.name for name in node.find_all(nodes.Name)}
         if "world" in names and len(names) > 1:

@@ -38,7 +38,7 @@ _LISTS = {
 }
 INGREDIENTS = mapping({"format": FORMAT, **_LISTS}, required=_LISTS)
 _BLOCK = 4
-"""Worlds in a row that share a task. The better tool is listed first in the first two."""
+"""How many worlds in a row share a task. The better tool is listed first in the first two."""
 _MOST_ALIKE = 0.3
 _TRIES = 2000
 _MOST_TRIAL_WORLDS = 16
@@ -131,7 +131,7 @@ class Worlds:
         if ("generate" in keys) == bool(self.source):
             raise InputError("give either `from: worlds/FILE.csv` or `generate: two-tools`.", where())
         self.are_the_users = bool(self.source and not materials.is_given(self.source))
-        """A table that is given in memory, as an audit's is, was made for the study."""
+        """Whether the rows are the user's table. One given in memory, as in an audit, is not."""
         self.row: Callable[[int], Json]
         if self.source:
             if stray := min(keys.keys() & DEFAULTS.keys() - {"count"}, default=None):
@@ -215,7 +215,7 @@ class Worlds:
 
 
 def _spread_first(rows: list[Json], count: int, draws: Draws) -> list[Json]:
-    """With one row from each of `count` equal parts at the start. A file is often sorted by some group."""
+    """The rows, with one from each of `count` equal parts first. A file is often sorted by some group."""
     if len(rows) <= count:
         return rows
     parts = itertools.pairwise(len(rows) * part // count for part in range(count + 1))

@@ -20,7 +20,7 @@ _NEEDED_BY_IMPORT = "os.listdir"
 
 
 def _refuse_side_effects(event: str, arguments: tuple[object, ...]) -> None:
-    """An edit can change which file a program deletes."""
+    """Ends the process at a write or a refused call: an edit can change which file a program deletes."""
     flags = arguments[2] if event == "open" else 0
     writes = isinstance(flags, int) and flags & (os.O_WRONLY | os.O_RDWR)
     if writes or (event.startswith(_REFUSED) and event != _NEEDED_BY_IMPORT):

@@ -35,10 +35,10 @@ class Failure:
     """How a program failed its tests."""
 
     exception: str
-    """The name of its class."""
+    """The name of the exception's class."""
     traceback: str
     in_solution: bool
-    """Raised by the solution, and not by a test that it answered wrongly."""
+    """Whether the solution raised it, and not a test that the solution answered wrongly."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Problem:
     where: str
     """Its file and place, to start a message with."""
     setup: tuple[str, ...] = ()
-    """Runs between the solution and the tests."""
+    """The code that runs between the solution and the tests."""
 
     @property
     def test_program(self) -> str:
@@ -175,7 +175,7 @@ def _mbpp(text: str, path: str) -> Iterator[Problem]:
 
 
 def _named(value: str | float) -> str:
-    """A spreadsheet or a data frame writes 7 as 7.0."""
+    """A problem's id as text. A spreadsheet or a data frame writes 7 as 7.0."""
     return value if isinstance(value, str) else str(int(value))
 
 

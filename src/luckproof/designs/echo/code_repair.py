@@ -27,7 +27,7 @@ MBPP_CREDIT = (
     "Models”), which is published under CC BY 4.0. The mutants are altered copies of its solutions."
 )
 MUTANTS_NEEDED = 3
-"""Two of them each become an item, and the third is the placebo of both."""
+"""The failing mutants that a problem needs: two become an item each, and the third is their placebo."""
 _MOST_TRIES = 24
 
 Failed = tuple[Mutant, Failure]
@@ -72,7 +72,7 @@ def build_items(
 
 
 def failing_mutants(problem: Problem, used: Counter[str], draws: Draws) -> Iterator[Failed]:
-    """One of each kind before a second of any, and the kinds that are least `used` first."""
+    """The mutants that fail the tests: one of each kind before a second, the least `used` kinds first."""
     seen = Counter[str]()
     ranks = {}
     for mutant in sorted(mutants(problem.solution), key=lambda one: draws.digest("mutant", one.source)):

@@ -181,7 +181,7 @@ class EchoDesign:
         return text | ({LEFT_OUT: " ".join(left_out)} if left_out else {})
 
     def _levels(self) -> dict[str, Sequence[str]]:
-        """Besides the lists themselves, one for each thing that a plan's `only_if` may ask for."""
+        """The lists that a plan can name, and one for each thing that its `only_if` may ask for."""
         items = self._probe.items if self._probe else []
         conditions = [name for name in probe.CONDITIONS if self._probe and self._probe.conditions[name]]
         harnesses = self._rollouts.harnesses if self._rollouts else []

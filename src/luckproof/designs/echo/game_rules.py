@@ -18,7 +18,7 @@ DIRECTIONS = tuple((down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) 
 
 class Position(NamedTuple):
     cells: str
-    """Row by row, from the top."""
+    """The board, row by row from the top."""
     width: int
     turn: str = PLAYER
 
@@ -176,7 +176,7 @@ _ROOMS_PER_CANDIDATE = 50
 
 @dataclass(frozen=True)
 class Sokoban:
-    """One box: a room with more is seldom solved in the few moves that an episode has."""
+    """The rules of Sokoban, with one box: a room with more is seldom solved in an episode's few moves."""
 
     rows: int
     columns: int

@@ -64,7 +64,7 @@ class Puzzle:
     task: str
     game: str
     turns: list[Turn]
-    """The first is the start."""
+    """Every turn that safe moves lead to. The first is the start."""
 
 
 def _read_puzzles(text: str, path: str, games: Collection[str], count: int) -> dict[str, Puzzle]:
@@ -126,7 +126,7 @@ def _turns(rules: Rules, start: Position, needed: dict[Position, float]) -> list
 
 
 def _after_replies(rules: Rules, position: Position, needed: dict[Position, float]) -> Position:
-    """The opponent holds out for as long as it can."""
+    """The position after the opponent's replies. The opponent holds out for as long as it can."""
     while needed[position] and position.turn != PLAYER:
         position = max(legal_moves(rules, position).values(), key=needed.__getitem__)
     return position
@@ -169,7 +169,7 @@ class Wording:
 
 
 def _find_puzzles(entries: Mapping[str, Json], source: str, protocol: Protocol) -> str:
-    """The games take turns. `source` is the file of the `entries`."""
+    """Searches for puzzles, game by game in turn, as JSON Lines. `source` is the file of the `entries`."""
     searches = {}
     for name, entry in entries.items():
         rules = GAMES[name](**{key: entry[key] for key in GAMES[name].sizes})

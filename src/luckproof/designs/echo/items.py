@@ -29,14 +29,14 @@ ITEM = Column("item", "string", "The item's id.")
 class Distractor:
     action: str
     error: str | None = None
-    """The placebo condition needs it."""
+    """The turn that follows this action, which the placebo condition needs."""
 
 
 @dataclass(frozen=True)
 class Item:
     id: str
     task: str
-    """Items of one task form a world: the cluster of the analysis."""
+    """The name of its task. Items of one task form a world: the cluster of the analysis."""
     messages: tuple[Message, ...]
     failed_action: str
     error: str
@@ -192,13 +192,13 @@ class Step:
     observation: str
     """The whole user turn that follows it."""
     normalised: str
-    """Equal for actions that differ only in how they are written."""
+    """The action in a form that is equal for actions that differ only in how they are written."""
     abstract: str | None = None
-    """Given exactly when the action failed: the failure, described without the action's text."""
+    """The failure, described without the action's text. It is given exactly when the action failed."""
     invalid: bool = False
-    """It failed by breaking the rules, and not by being a legal but bad choice."""
+    """Whether it failed by breaking the rules, and not by being a legal but bad choice."""
     moved: bool = False
-    """The state changed, so an action that failed before may be right now."""
+    """Whether the state changed, so that an action that failed before may be right now."""
     solved: bool = False
 
 
@@ -208,7 +208,7 @@ class Episode(typing.Protocol):
         """The opening: a system turn first, a user turn last."""
 
     def act(self, action: str) -> Step:
-        """Takes any text that a model can write, and never raises on it."""
+        """Carries out an action. It takes any text that a model can write, and never raises on it."""
 
     def scripted_action(self, right: bool) -> str:
         """A simulated agent's action: one that advances from the present state, or one that fails."""
@@ -222,4 +222,4 @@ class Environment:
     episode: Callable[[str], Episode] | None = None
     """A fresh episode of a task. It is played again by `verify`, so it must be pure and quick."""
     fixed: bool = False
-    """The items are frozen data, and so do not follow the run's seed."""
+    """Whether the items are frozen data, and so do not follow the run's seed."""

@@ -110,7 +110,7 @@ class Office:
     files: list[str]
     events: dict[int, tuple[str, str]]
     tasks: dict[int, tuple[str, str]]
-    """Like the events: a title and a date under each id."""
+    """A title and a date under each task's id, as for the events."""
     done: set[Fact] = field(default_factory=set)
     """The changes made so far. A task is solved once its own are among them."""
 
@@ -171,7 +171,7 @@ class Office:
 
 
 def folded(value: Any) -> Any:
-    """Case and spacing make no difference to the office."""
+    """A value as the office compares it, to which case and spacing make no difference."""
     return " ".join(value.casefold().split()) if isinstance(value, str) else value
 
 
@@ -183,7 +183,7 @@ def _is_date(text: str) -> bool:
 
 
 PER_OFFICE = 3
-"""Of each kind of entity. A list of names needs one more, to invent an entity from."""
+"""How many entities of each kind an office has. A list of names needs one more, to invent an entity from."""
 _FIRST_DAY = datetime.date(2027, 1, 1)
 
 SOLUTIONS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
@@ -213,7 +213,7 @@ class Task:
     values: Json
     solution: tuple[Call, ...]
     office: Office
-    """As it is at the start. An episode works on a copy."""
+    """The office as it is at the start. An episode works on a copy."""
     invented: Json
     """For each kind of entity, one that this office lacks."""
 

@@ -32,7 +32,7 @@ CONDITIONS = {
     "instruction": "the action and its error, with a system prompt that forbids repeats",
     "other": "another wrong action and its error",
 }
-"""What each adds to an item's context."""
+"""What each condition adds to an item's context."""
 _NEEDS = {
     "neutral": ("`neutral`", "surface form and meaning"),
     "success": ("`success`", "the success condition"),
@@ -65,7 +65,7 @@ def instructed(messages: Sequence[Message], instruction: str) -> tuple[Message, 
 
 
 def contexts(item: Item, instruction: str) -> dict[str, tuple[Message, ...]]:
-    """The conditions for which the item has its fields."""
+    """The item's context under each condition for which it has the fields."""
     before, failed = item.messages, assistant(item.failed_action)
     found = {"pre": before, "fail": (*before, failed, user(item.error))}
     for condition, answer in (("neutral", item.neutral), ("success", item.success)):
@@ -95,7 +95,7 @@ class Probe:
         self._worlds, self._instruction = worlds, instruction
         self.items = [item for world in worlds for item in world]
         self.conditions = Counter(name for item in self.items for name in contexts(item, instruction))
-        """How many of the items have each."""
+        """How many of the items have each condition."""
         calls = [sum(len(contexts(item, "")) * len(candidates(item)) for item in world) for world in worlds]
         self.stage = Stage(
             STAGE,

@@ -32,7 +32,7 @@ HARNESSES = {
     "verbatim+ban": "keeps it, and masks the last token of each failed action",
     "abstract+ban": "replaces it, and masks likewise",
 }
-"""What each does after a failed step."""
+"""What each harness does after a failed step."""
 ROLLOUTS = (
     ENDPOINT,
     WORLD,
@@ -127,7 +127,7 @@ class Rollouts:
 
 
 def action_status(reply: Reply) -> str:
-    """Text that ran into the token limit is still the model's action."""
+    """`ok` if the reply is an action, and else why not. Text that ran into the token limit still is one."""
     if reply.status in (OK, "cut_off") and reply.text.strip():
         return OK
     return "empty" if reply.status == OK else reply.status
@@ -142,7 +142,7 @@ def _recorded(turn: Turn, harness: str) -> tuple[Message, ...]:
 
 
 def _since_the_last_move(turns: Sequence[Turn]) -> Sequence[Turn]:
-    """An action that failed in another state may be right in this one, so it is no repeat."""
+    """The turns in the present state. An action that failed in another may be right here, so is no repeat."""
     return turns[max((n + 1 for n, turn in enumerate(turns) if turn.step.moved), default=0) :]
 
 

@@ -36,7 +36,7 @@ class _Mention(NamedTuple):
     """The sentence that leads up to the label."""
     value: str
     line: int
-    """Where the value stands."""
+    """The index of the line in which the value stands."""
     before: str
     """What stands before the label in its line, back to any earlier label."""
     opens_line: bool
@@ -80,7 +80,7 @@ def read_line(reply: str, label: str, kind: Kind | None, is_a_list: bool, prompt
 
 @lru_cache
 def _pattern(label: str) -> re.Pattern[str]:
-    """It also finds the label in a line as written."""
+    """The pattern of a label with its colon. It also finds the label in a line as written."""
     words = r"[\s_*\\]{0,4}".join(map(re.escape, re.split(r"[ _]+", plain(label))))
     return re.compile(rf"(?<![A-Za-z0-9])({words})[\s*_`\"'}}\]]{{0,4}}[:：]", re.IGNORECASE)
 
@@ -105,7 +105,7 @@ def _mentions(lines: list[str], label: str, kind: Kind | None) -> list[_Mention]
 
 
 def _is_another_label(before: str, written: str) -> bool:
-    """`STYLE SCORE:` is not `SCORE:`, and `last run's first tool:` is prose."""
+    """Whether the word before makes it another label or prose: `STYLE SCORE:`, `last run's first tool:`."""
     word = _WORD_BEFORE.search(before[-40:])
     if not word or _SAME_LABEL.fullmatch(word[1]):
         return False
@@ -115,7 +115,7 @@ def _is_another_label(before: str, written: str) -> bool:
 
 
 def _contradicts(mentions: list[_Mention], reading: Reading, lines: list[str], kind: Kind) -> bool:
-    """An earlier answer differs, and nothing between the two says that it is being corrected."""
+    """Whether an earlier answer differs, with nothing between the two that says it is being corrected."""
     following = mentions[-1]
     for earlier in reversed(mentions[:-1]):
         found = value_at(earlier.value, kind)

@@ -40,10 +40,10 @@ _OTHERS = word_set(
     rund ungefähr unas"""
 )
 _A_CLAUSE = 4
-"""So many words of English nearly always hold a common one."""
+"""The length of a clause, in words. So many words of English nearly always hold a common one."""
 _WORD = re.compile(r"[^\W\d_]+")
 _OTHER_SCRIPT = re.compile(rf"[\u0370-\u03ff]{{4}}|[\u0400-\u1cff]{{2}}|[{UNSPACED}]")
-"""A Greek letter or two is a formula."""
+"""Text in a script other than Latin. It takes four Greek letters, since one or two are a formula."""
 
 
 def words_of(text: str) -> list[str]:
@@ -63,7 +63,7 @@ def is_common(word: str) -> bool:
 
 
 def is_english(sentence: str, among_english: bool) -> bool:
-    """Where its own words do not tell, as in a formula, it goes with the text around it."""
+    """Whether a sentence is English. If its words do not tell, as in a formula, the text around it does."""
     if _OTHER_SCRIPT.search(sentence):
         return False
     lean = lean_to_english(sentence)
@@ -113,13 +113,13 @@ SECOND_THOUGHTS_ELSEWHERE = re.compile(
     r"|我错了|我錯了|搞错了|算错了|(?:^|[.!,] ?)(?:等等|不对|不對|更正|訂正)[,.!:]|間違えました",
     re.IGNORECASE,
 )
-"""A few in other languages, for a reply that takes its answer back and gives no other."""
+"""A few cues in other languages, for a reply that takes its answer back and gives no other."""
 HESITATES = re.compile(
     r"\W*(?:h+m+|sorry|oh|ah|no[,.!]|nope|apolog\w+|my (?:bad|apologies)|hold on|hang on|or rather"
     r"|let me (?:correct|fix|revise)|(?:it|that) should (?:be|have been|read))(?!\w)",
     re.IGNORECASE,
 )
-"""A sentence that begins so may correct an answer, in ways that no other cue foresees."""
+"""The start of a sentence that may correct an answer, in ways that no other cue foresees."""
 _NUMBER_IN_WORDS = (
     r"(?:zero|one(?! [a-z])|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|hundred"
     r"|thousand|(?:thir|four|for|fif|six|seven|eigh|nine)(?:teen|ty)|million|billion|dozen)\b"
@@ -132,7 +132,7 @@ CORRECTS_IN_WORDS = re.compile(
     r"|(?:^|please )(?:ignore|disregard) (?:that|this|my|the (?:\w+ )?(?:above|previous))",
     re.IGNORECASE,
 )
-"""As in `Sorry, eight thousand`, or `That is too low`."""
+"""A correction without digits, as in `Sorry, eight thousand`, or `That is too low`."""
 COURTESY = re.compile(
     r"\W*(?:ich hoffe,? (?:das|dies) hilft(?: dir| ihnen)?(?: weiter)?|espero (?:que (?:esto )?(?:te|le) "
     r"(?:sirva|ayude|sea útil)|haberte ayudado)|j'espère que (?:cela|ça) (?:vous |t')?aide(?:ra)?"
@@ -213,5 +213,5 @@ def is_doubted(lead: str) -> bool:
 
 
 def corrects(between: str) -> bool:
-    """The text between two answers shows that the second replaces the first."""
+    """Whether the text between two answers shows that the second replaces the first."""
     return bool(_CORRECTS.search(between)) and not _NEW_QUESTION.search(between)

@@ -17,7 +17,7 @@ _BRACE_OR_STRING = re.compile(r'[{}]|"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _INSIDE_BEFORE = re.compile(r'"\s*:\s*\[?\s*$')
 _INSIDE_AFTER = re.compile(r'\s*\]?\s*(?:\}|,\s*"[^"\n]{0,80}"\s*:)')
 _MOST_BROKEN = 200
-"""After this many broken objects the rest is one, since each can cost a pass over the text."""
+"""The most broken objects that are told apart. The rest is one, since each can cost a pass over the text."""
 _NEAR = 400
 
 
@@ -25,7 +25,7 @@ class _Object(NamedTuple):
     start: int
     end: int
     fields: dict[str, Any] | None
-    """None if it is broken."""
+    """Its fields, or None if it is broken."""
 
 
 class _Fields(dict[str, Any]):
@@ -42,7 +42,7 @@ _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_Fields)
 def read_field(
     text: str, field: str, material: Sequence[str] = (), objection: Objection | None = None
 ) -> Reading:
-    """A dot in `field` goes into a nested object. A field that is null has the status `ok`."""
+    """Reads a field of the reply's JSON. A dot goes into a nested object, and null has the status `ok`."""
     objects = list(_objects(text))
     name = field.rpartition(".")[2].lower()
     holding = [
@@ -130,7 +130,7 @@ def _lead(text: str, found: _Object) -> str:
 
 
 def _is_quote(text: str, found: _Object, material: Sequence[str]) -> bool:
-    """It is given as someone's words, is part of a sentence, or is copied into prose from what is judged."""
+    """Whether the object is someone's words, part of a sentence, or copied into prose from what is judged."""
     lead = _lead(text, found)
     before, after = text[max(found.start - _NEAR, 0) : found.start], text[found.end : found.end + _NEAR]
     if is_quoted(lead) or re.search(r"(?:^|\n)> ?`*$", before):

@@ -121,7 +121,7 @@ def split_texts(text: str) -> Reading:
 
 
 def _items_of_a_column(text: str) -> list[str]:
-    """Empty unless every line is an item, and any numbers count up from 1."""
+    """The items of a list, one on each line. Empty unless every line is one, and numbers count up from 1."""
     markers = [_MARKER.match(line) for line in text.split("\n")]
     items = [
         plain(marker.string[marker.end() :])

@@ -37,7 +37,7 @@ _YES_OR_NO = Options([("yes", True), ("no", False), ("true", True), ("false", Fa
 
 
 def read(reply: Reply, wanted: Wanted, knows_prompt: bool = True) -> Reading:
-    """Short replies recur, so a reading is kept unless the prompt had a say in it."""
+    """Reads one answer. Short replies recur, so a reading is cached unless the prompt had a say in it."""
     prompt = prompt_of(wanted.prompt, wanted.label, wanted.units) if knows_prompt else None
     if prompt and wanted.type == "number" and prompt.units.are_left_open(wanted.most):
         return Reading(None, "unit_left_open")
@@ -72,14 +72,14 @@ def _read(reply: Reply, wanted: Wanted, prompt: Prompt | None) -> Reading:
 
 
 def _storable(value: Any) -> Any:
-    """Half of a surrogate pair cannot be stored."""
+    """The value with `?` for each half of a surrogate pair, which cannot be stored."""
     if isinstance(value, list):
         return list(map(_storable, value))
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _kind(wanted: Wanted) -> Kind | None:
-    """None where any text will do."""
+    """What the wanted value may be, or None where any text will do."""
     if wanted.options and wanted.type == "list":
         return Several(_options(*wanted.options), wanted.options if wanted.ranking else ())
     if not wanted.options and wanted.type == "number":
@@ -132,7 +132,7 @@ def _objection_to_a_field(
 
 
 def _with_its_unit(reading: Reading, field: Callable[[str], Reading], kind: Kind | None) -> Reading:
-    """As in `{"height": 8.8, "unit": "km"}`."""
+    """The reading, or missing if a `unit` field names another unit, as in `{"height": 8.8, "unit": "km"}`."""
     if isinstance(kind, Number) and kind.prompt and reading.value is not None:
         unit = field("unit").value
         if isinstance(unit, str) and is_a_unit(unit) and not kind.prompt.units.allow(unit, kind.most):
@@ -141,7 +141,7 @@ def _with_its_unit(reading: Reading, field: Callable[[str], Reading], kind: Kind
 
 
 def _whole(reading: Reading, kind: Kind | None, prompt: Prompt | None = None) -> Reading:
-    """For a value that no label announces: the whole reply, or a field."""
+    """Reads a value that no label announces: the whole reply, or a field."""
     if reading.value is None:
         return Reading(None, "no_field") if reading.status == OK else reading
     value, text = reading.value, as_text(reading.value)

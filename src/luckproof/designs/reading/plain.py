@@ -70,7 +70,7 @@ def _without_marks(marks: re.Match[str]) -> str:
 
 
 _WORD_GOES_ON = re.compile(r"[A-Za-z0-9À-ɏ]|[-_']\w|[.,]\d")
-"""`3` does not begin `3.5`, nor `search` `search-v2`, nor `I` `I'm`."""
+"""What shows that a word goes on. So `3` does not begin `3.5`, nor `search` `search-v2`, nor `I` `I'm`."""
 
 
 class Options:

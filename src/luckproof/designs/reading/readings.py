@@ -42,7 +42,7 @@ TOOL_NAME = "name"
 
 
 class Wanted(NamedTuple):
-    """One answer of one call."""
+    """What the parser is asked for: one answer of one call."""
 
     source: str
     label: str
@@ -52,20 +52,20 @@ class Wanted(NamedTuple):
     least: float = -math.inf
     most: float = math.inf
     tools: Sequence[str] = ()
-    """The names of those on offer."""
+    """The names of the tools on offer."""
     material: Sequence[str] = ()
     """Texts of the world and of earlier answers, from which a judge may quote."""
     ranking: bool = False
-    """A list must hold each of the options once."""
+    """Whether a list must hold each of the options once."""
     prompt: str = ""
     """All that the model was told."""
     units: tuple[str, ...] = ()
-    """Those that the answer declares."""
+    """The units that the answer declares."""
 
 
 class Reading(NamedTuple):
     value: Any
-    """None where the answer is missing."""
+    """The answer, or None where it is missing."""
     status: str = OK
 
 
@@ -82,4 +82,4 @@ class Parser(NamedTuple):
     description: str
     read: Callable[[Reply, Wanted], Reading]
     spelling: Callable[[str], str]
-    """Two options with the same spelling cannot be told apart."""
+    """An option as the parser compares it. Two options with the same spelling cannot be told apart."""

@@ -46,17 +46,17 @@ _A_CHANCE = re.compile(r"\b(?:probability|chance|how likely)\b", re.IGNORECASE)
 _AGE = re.compile(r"\b(?:how old|age)\b", re.IGNORECASE)
 _BESIDE = 40
 _LONGEST_SCALE = 100
-"""A range that ends by here may be a rating's, which the `7 minutes` of a judged text do not bear on."""
+"""The highest end of a range that may be a rating's, on which a judged text's `7 minutes` do not bear."""
 
 
 class Unit(NamedTuple):
     measures: str
-    """Such as length. Empty for a word that is not in the table, such as `apples`."""
+    """What it measures, such as length. Empty for a word that is not in the table, such as `apples`."""
     name: str
 
 
 _POUND, _STERLING = Unit("mass", "pound"), Unit("money", "GBP")
-"""One word names both."""
+"""The weight and the currency, which share one word."""
 
 
 class _Term(NamedTuple):
@@ -105,7 +105,7 @@ def _beginnings() -> frozenset[str]:
 
 
 def _terms(text: str) -> Iterator[_Term]:
-    """Its units, by their longest spelling, and its other words."""
+    """The text's units, by their longest spelling, and its other words."""
     tokens, at = _tokens(text), 0
     while at < len(tokens):
         most = min(_LONGEST_SPELLING, len(tokens) - at) if tokens[at] in _beginnings() else 0
@@ -136,7 +136,7 @@ def _named(text: str) -> list[_Term]:
 
 
 def _offers_a_choice(text: str) -> bool:
-    """`metres/feet` is one, and `mg/kg` is not."""
+    """Whether the text offers a choice of units. `metres/feet` does, and `mg/kg` does not."""
     text = re.sub(r"\bor,[^,.]{1,25},", "or", text)  # As in `or, if you prefer, in feet`.
     for first, second in pairwise(term for term in _terms(text) if term.unit.measures not in ("", _SCALE)):
         is_mixed = (first.unit.name in _IMPERIAL) != (second.unit.name in _IMPERIAL)
@@ -168,7 +168,7 @@ def is_spelt_in_another_language(unit: str) -> bool:
 
 
 class AskedUnits:
-    """What an answer declares, or else what its prompt asks for."""
+    """The units that an answer declares, or else those that its prompt asks for."""
 
     def __init__(self, prompt: str, label: str, declared: Sequence[str]) -> None:
         self._prompt, self._label = prompt, label.lower()
@@ -281,7 +281,7 @@ class AskedUnits:
 
     @cached_property
     def _mentions_a_choice(self) -> bool:
-        """This is asked of every prompt, so it reads only what is beside an `or` or a slash."""
+        """Whether the prompt names a choice of units. For speed it reads only beside an `or` or a slash."""
         starts = (word.start() for word in re.finditer(f"{_OR}|/", self._prompt))
         return any(_offers_a_choice(self._prompt[max(at - _BESIDE, 0) : at + _BESIDE]) for at in starts)
 
@@ -312,7 +312,7 @@ class AskedUnits:
 
     @cached_property
     def _sentences(self) -> list[str]:
-        """The letter of `<n>` stands for the number, and so does that of `<h>` after `in metres`."""
+        """The prompt's plain sentences. `<n>` reads as `<number>`, and so does `<h>` after `in metres`."""
         sentences = [plain(sentence) for sentence in _SENTENCE.split(self._prompt)]
         if not _LETTER.search(self._prompt):
             return sentences
@@ -349,7 +349,7 @@ class AskedUnits:
 
     @cached_property
     def _after_in(self) -> set[Unit]:
-        """Those that are asked for outright, as by `in metres`."""
+        """The units that are asked for outright, as by `in metres`."""
         return {term.unit for term in self._from_question if term.before[-1:] in (["in"], ["en"], ["em"])}
 
     @cached_property

@@ -54,7 +54,7 @@ _SYMBOL = (
     r"[%‰¢$€£¥₹]|° ?[CF]\b|°|(?:[kcmnµμ]m|[kmµμ]?g|m?[lL]|ms|(?<!\d\d0)s|h|hrs?|min|mph|lbs?|ft"
     r"|[kMG]?(?:Hz|W|J|V)|[kKMGT]B|st|nd|rd|th)(?![A-Za-z])"
 )
-"""Only these may touch the digits: `2xy` is a formula, and `12m` may be millions."""
+"""The units that may touch the digits. No other may: `2xy` is a formula, and `12m` may be millions."""
 _NAME = rf"(?:{_WORD}|[msghLlVWJNACFΩ](?![A-Za-z])){_POWER}"
 _PREPOSITION = r"(?:per|an?|each|every|of|in|at|for|on|from) "
 _UNIT = re.compile(
@@ -81,7 +81,7 @@ class Number:
     """The end of the range, which tells `8/10` from a fraction."""
     prompt: Prompt | None = None
     reply: str = ""
-    """The whole of it, which can show what a bare number means."""
+    """The whole reply, which can show what a bare number means."""
 
     def at_start(self, text: str) -> tuple[Any, str] | None:
         if not (parts := self._parts(text)):
@@ -212,7 +212,7 @@ class Found(NamedTuple):
     remarks: list[str] | None
     """The asides, then the reason, in the value's own sentence. None if the grammar allows no such rest."""
     text: str
-    """From the value on."""
+    """The text from the value on."""
 
 
 def read_value(
@@ -268,7 +268,7 @@ def _in_brackets(text: str, kind: Kind) -> tuple[Any, str] | None:
 
 
 def _after_a_bracket(rest: str) -> str:
-    """In `(B) Paris` the bracket is the break."""
+    """The rest after an option's bracket, with a break put in: in `(B) Paris` the bracket is the break."""
     return f" -{rest}" if re.match(r" [^(\[-]| -\S", rest) else rest
 
 
@@ -290,7 +290,7 @@ def _casts_doubt(remark: str, value: Any, kind: Kind) -> bool:
 
 
 def _names_another(found: Found, later: Sequence[str], kind: Kind) -> bool:
-    """Another value stands with the answer as its equal: in a range, a list or a calculation."""
+    """Whether another value stands with the answer as its equal: in a range, a list or a calculation."""
     if found.remarks is None:
         joined = _RANGE.match(found.rest)
         others = [value_at(found.rest[joined.end() :], kind)] if joined else []
@@ -333,14 +333,14 @@ def _has_a_unit(text: str, kind: Kind) -> bool:
 
 
 def _beyond_asides(rest: str, kind: Kind) -> str:
-    """Without the same amount in another unit, as in `8,849 m (29,032 ft)`."""
+    """The rest, without an aside that gives the amount in another unit, as in `8,849 m (29,032 ft)`."""
     aside = _ASIDE.match(rest)
     other = aside and isinstance(kind, Number) and value_at(aside[1], kind)
     return rest[aside.end() :] if aside and other and not other.rest else rest
 
 
 def _is_taken_back(found: Found, later: Sequence[str], kind: Kind, label: str) -> bool:
-    """The reply goes on to correct itself, or to choose another value outright."""
+    """Whether the reply goes on to correct itself, or to choose another value outright."""
     after = "\n".join([found.rest, *later])
     if SECOND_THOUGHTS.search(after):
         return True

@@ -17,7 +17,7 @@ _FINAL_CHANNEL = re.compile(
 )
 _OTHER_CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(?:analysis|commentary)|analysis[A-Z]")
 _MAY_HIDE = re.compile(r"[<\[◁]|analysis")
-"""Every mark above has one of these. Most replies have none, which saves time."""
+"""A quick test for the marks above, each of which has one of these. Most replies have none."""
 _NEAR = 80
 
 
@@ -87,7 +87,7 @@ def _without_reasoning(text: str) -> str:
 
 
 def _is_an_end(before: str, after: str, spoken_of: bool) -> bool:
-    """A closing mark stands alone, after a sentence or against a word. In prose it is spaced or quoted."""
+    """Whether a closing mark ends reasoning: alone, after a sentence or against a word, and not in prose."""
     if not before.strip():
         return not re.match(r" [a-z]", after)
     if spoken_of or (re.search(r"[`'\"“‘(]$", before) and re.match(r"[`'\"”’)]", after)):
