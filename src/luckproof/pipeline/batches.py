@@ -27,7 +27,7 @@ def batches_of(folder: Path) -> dict[str, tuple[Path, Batch]]:
 
 
 def cancel(root: Path, run: Run, endpoint: str, settings: Settings) -> None:
-    """Returns once the provider has ended them, and what was finished is in the journal."""
+    """Cancels an endpoint's open batches, and waits until what was finished is in the journal."""
     offer = OFFERS.get(provider_of(run.experiment.protocol.endpoint(endpoint)))
     batches = batches_of(run.folder).values()
     paths = {path for path, batch in batches if endpoint_of(path) == endpoint and batch["state"] != "closed"}

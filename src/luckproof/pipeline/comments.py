@@ -24,7 +24,7 @@ _TEMPLATE_COMMENT = re.compile(r"(\{#[-+]?)(.*?)([-+]?#\})", re.DOTALL)
 
 
 class Comments:
-    """Those in one experiment's files. Code, tables and plain texts have none: every character counts."""
+    """The comments in an experiment's YAML and templates. In any other file, every character counts."""
 
     def __init__(self, experiment: Experiment) -> None:
         design, materials = experiment.design, experiment.materials
@@ -62,7 +62,7 @@ class Comments:
         return list(ours) == list(theirs) and all(self._is_same(path, ours[key], theirs[key]) for key in ours)
 
     def is_same_value(self, value: object, other: object) -> bool:
-        """The same for a value in its protocol, which may be a template."""
+        """Whether two values of its protocol are equal, apart from the comments in a template."""
         if isinstance(value, str) and isinstance(other, str) and value in self._template_texts:
             return value == other or _is_same_template(value, other)
         return value == other
@@ -121,7 +121,7 @@ def _is_same_template(text: str, other: str) -> bool:
 
 
 def _tokens(template: str) -> list[object]:
-    """Jinja yields none for a comment, but splits the text around it. That is joined again."""
+    """A template's tokens. Jinja yields none for a comment but splits the text there, so that is rejoined."""
     tokens: list[object] = []
     for is_text, run in groupby(SANDBOX.lexer.tokenize(template), lambda token: token.type == "data"):
         if is_text:

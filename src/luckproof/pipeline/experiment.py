@@ -44,7 +44,7 @@ _NO_QUESTION = "None yet: the protocol has no plan."
 @dataclass(frozen=True)
 class Experiment:
     protocol: Protocol
-    """As the mode has it: a pilot's panel takes fewer worlds, and a rehearsal's is simulated."""
+    """The protocol as the mode has it: a pilot's panel takes fewer worlds, and a rehearsal's is simulated."""
     design: Design
     plan: Plan
     materials: Materials
@@ -88,7 +88,7 @@ class Experiment:
             )
 
     def describe(self) -> dict[str, str]:
-        """The design in words. Ours speak of the shipped templates, so they go where those differ."""
+        """The design in words. Where shipped templates were edited, our stock account is left out."""
         text = self.design.describe()
         shipped = echo_templates() if self.protocol.study == "echo" else SHIPPED_TEMPLATES
         if self.protocol.study != "factorial" and (edited := edited_templates(self.materials.used, shipped)):
@@ -179,7 +179,7 @@ def working_experiment(
     given: Mapping[str, str] | None = None,
     alike: Mapping[str, str] | None = None,
 ) -> Experiment:
-    """From the files as the user has them now. `given` and `alike` are as for `Materials`."""
+    """The experiment in the files as the user has them now. `given` and `alike` are as for `Materials`."""
     if not (root / "protocol").is_dir():
         way_out = "Go to a study folder, or make one: `luckproof init DIR`."
         raise InputError(f"{root} has no protocol/ folder.", way_out=way_out)

@@ -41,16 +41,16 @@ from luckproof.records.tally import Tally
 
 SHORT_REPLY_TOKENS, LONG_REPLY_TOKENS = 300, 600
 REASONING_TOKENS = 2000
-"""What the high end assumes of a model that may reason, where the request names no effort."""
+"""The reasoning tokens that the high end assumes of a model that may reason, where no effort is named."""
 _REASONING_BY_EFFORT = {"none": 0, "minimal": 500, "low": 500, "high": 8000, "xhigh": 16_000, "max": 16_000}
 ASSUMED_SECONDS_PER_CALL = 5
 SESSION_CALLS, SESSION_PROMPT_TOKENS = (3, 10), (1000, 8000)
-"""What a guess assumes of a command, whose prompts nobody knows before it has run."""
+"""The model calls and prompt tokens that a guess assumes of a command, unknown until it has run."""
 _SESSION_SPREAD = 0.5
 """How far a world's tokens are taken to lie from their mean, as a share of it."""
 _SAMPLED_WORLDS = 16
 _REPLY_LETTERS = "\u01c1\u01c2"
-"""Made-up replies consist of them. They are rare, so counting them shows how much a later prompt quotes."""
+"""The letters of made-up replies. They are rare, so counting them shows how much a later prompt quotes."""
 _REPLY_LENGTH = SHORT_REPLY_TOKENS * CHARACTERS_PER_TOKEN
 
 
@@ -81,17 +81,17 @@ class Forecast:
     batched: Span | None
     """The cost in batches, or the live cost where they are no cheaper."""
     flex: Span | None
-    """Live, with `service_tier: flex`. The live cost, where it has no such tier."""
+    """The live cost with `service_tier: flex`, or the plain live cost where there is no such tier."""
     seconds: float | None
     from_pilot: bool
     is_cached: bool = False
     sessions: tuple[tuple[str, Tally | None], ...] = ()
     """The stages in which a program calls the model, each with what a pilot measured of it."""
     schema_seconds: float = 0
-    """The least that its provider's limit on new schemas lets it take. `seconds` is no less."""
+    """The least time that its provider's limit on new schemas lets it take. `seconds` is no less."""
 
     def cost(self, settings: Settings) -> Span | None:
-        """The way that these settings send it."""
+        """The cost in the way that these settings send its calls: live, or in batches."""
         return self.batched if is_batched(self.endpoint, settings) else self.live
 
 
@@ -114,7 +114,7 @@ class _Call(NamedTuple):
 def forecast(
     root: Path, experiment: Experiment, settings: Settings, folder: Path | None = None
 ) -> list[Forecast]:
-    """One for each endpoint. With a run's folder, only of its open calls, measured on its replies so far."""
+    """A forecast for each endpoint. With a run's folder, of its open calls, measured on its replies."""
     prompts = _mean_prompts(experiment)
     pilots = list(filter(is_frozen, (root / "records" / experiment.protocol.name).glob(f"{PILOT}-*")))
     pilots.sort(key=lambda pilot: open_run(pilot).manifests[0].fields["created"], reverse=True)
@@ -172,7 +172,7 @@ def assumptions() -> str:
 
 
 def _sharing_the_schema_limit(one: Forecast, everyone: list[Forecast]) -> Forecast:
-    """The limit is the account's, so the endpoints on one route wait for each other."""
+    """The forecast with the wait for new schemas summed over its provider, whose limit is the account's."""
     if not one.schema_seconds:
         return one
     shared = sum(f.schema_seconds for f in everyone if provider_of(f.endpoint) == provider_of(one.endpoint))
@@ -267,7 +267,7 @@ def caching_in(
 
 
 def _measured(usage: Tally, calls_per_world: float) -> _Call:
-    """Two standard errors around the mean. A world's replies are alike, so it counts as one observation."""
+    """The average call as measured, give or take two standard errors. A world counts as one observation."""
     input_, output = (tokens / usage.metered for tokens in usage.tokens)
     variance = max(0, usage.output_squares / usage.metered - output**2)
     worlds = max(1, usage.metered / calls_per_world)
@@ -283,7 +283,7 @@ def _measured(usage: Tally, calls_per_world: float) -> _Call:
 def _guessed(
     experiment: Experiment, endpoint: Endpoint, stage: Stage, prompt: _MeanPrompt, seen: Tally
 ) -> _Call:
-    """`seen` is this model in the run's other stages. The guess is no shorter than its replies there."""
+    """The average call as guessed. Its reply is no shorter than those `seen` in the run's other stages."""
     limit, longest = _token_limit(endpoint, stage), _longest_quoted(experiment, endpoint, stage)
     quoted = Span(min(longest, SHORT_REPLY_TOKENS), min(longest, LONG_REPLY_TOKENS)) * prompt.quoted_replies
     reasoning = max(map(_reasoning_tokens, _as_sent(endpoint, stage)))
@@ -298,7 +298,7 @@ def _guessed(
 
 
 def _reasoning_tokens(sent: Endpoint) -> int:
-    """A model may reason unless a list or the request says that it does not."""
+    """The reasoning tokens to allow for. A model may reason unless a list or the request says it does not."""
     listed = listing(sent) if sent.kind == "hosted" else {}
     params: Json = sent.params | mapping(sent.params.get("extra_body"))
     asked = mapping(params.get("thinking")) | mapping(params.get("reasoning"))
@@ -338,7 +338,7 @@ def _longest_quoted(experiment: Experiment, endpoint: Endpoint, stage: Stage) ->
 
 
 def _pilot_usage(pilots: list[RunJournals], endpoint: Endpoint, stage: Stage) -> Tally | None:
-    """From the newest pilot that ran the same model with the same parameters."""
+    """The stage's tally in the newest pilot that ran the same model with the same parameters, if any."""
     sent = [(e.model, e.params) for e in _as_sent(endpoint, stage)]
     for journals in pilots:
         tally = journals.tally(endpoint.id, stage.name)
@@ -355,7 +355,7 @@ def _input_text(request: Request) -> str:
 
 
 def _made_up_text(key: Key) -> str:
-    """Each call has its own, so that prompts which quote replies do not seem to share a prefix."""
+    """A made-up reply that differs by call, so that prompts which quote replies seem to share no prefix."""
     bits = f"{zlib.crc32(str(key).encode()):b}".ljust(_REPLY_LENGTH, "0")
     return bits.translate(str.maketrans("01", _REPLY_LETTERS))
 

@@ -65,7 +65,7 @@ def freeze(root: Path, mode: str, settings: Settings) -> Run:
 
 
 def stamp(root: Path, run: Run, settings: Settings) -> None:
-    """Returns once the registration has the timestamp that its protocol requires."""
+    """Timestamps the registration, and returns once it has the timestamp that its protocol requires."""
     from luckproof.records.registration.stamping import register
 
     refuse_if_changed(root, run)
@@ -225,7 +225,7 @@ def _mention(folder: Path) -> Mention:
 
 
 def _discard_rehearsal(folder: Path) -> None:
-    """A rehearsal holds nothing that was paid for, so it simply follows the files."""
+    """Deletes a rehearsal of earlier files. It holds nothing that was paid for."""
     if any(map(is_locked, journal_paths(folder))):
         raise UnfinishedError(
             "A rehearsal of the earlier files is still running.", way_out="Let it end first."

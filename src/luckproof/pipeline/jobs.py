@@ -13,7 +13,7 @@ class Job:
     shard: int = 0
     threads: int = 1
     cancels: bool = False
-    """It makes no call, but cancels its open batches and collects what is finished of them."""
+    """Whether it only cancels its open batches and collects what is finished of them, making no call."""
 
 
 def jobs_of(experiment: Experiment, stage: str, shards: int) -> list[Job]:

@@ -40,10 +40,10 @@ class Player:
         self._rows = self._without_prompt = 0
         self._has_named_a_cause = False
         self.pause: PausedError | None = None
-        """Once it is set, no further call is due."""
+        """The error that pauses this endpoint. Once it is set, no further call is due."""
 
     async def play(self, world: int, ask: Ask) -> None:
-        """Goes on from where the last pass left that world."""
+        """Plays a world, from where the last pass left it."""
         if world not in self._unfinished:
             self._unfinished[world] = self._stage.begin(self._endpoint, world)
             self._rows += self._stage.calls(self._endpoint, [world])
@@ -72,7 +72,7 @@ class Player:
 
 
 async def play_world(play: Callable[[Ask], Awaitable[object]], ask: Ask) -> bool:
-    """Whether the world was played to its end. Either way, none of its calls is still under way."""
+    """Plays a world, and returns whether to its end. Either way, none of its calls is still under way."""
     asyncio.get_running_loop().set_task_factory(_noting_branches)
 
     async def ask_outside(key: Key, request: Request) -> Reply:

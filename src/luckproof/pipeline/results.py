@@ -98,7 +98,7 @@ def fit(
 
 
 def fit_as_registered(run: Run, journals: RunJournals) -> Results:
-    """The first manifest's panel, parser and plan, on whatever replies answer its requests."""
+    """Fits by the first manifest's panel, parser and plan, on whatever replies answer its requests."""
     replay = Replay(frozen_experiment(run.manifests[0], run.seed), journals, superseded=True)
     return fit(replay.experiment, replay.tables(), [], replay)
 
@@ -148,7 +148,7 @@ def rows_to_store(run: Run, analysis: Analysis) -> Results:
 
 
 def set_beside(registered: Results, other: Results, tier: str) -> Results:
-    """The other rows get names of their own, so that no filter for a registered row picks one up."""
+    """Both results as one. The other's rows are renamed, so that no filter for a registered row finds one."""
 
     def renamed(row: Json) -> Json:
         key = "model" if "model" in row else "contrast"
@@ -226,7 +226,7 @@ def _where_to_look(run: Run) -> list[str]:
 
 
 def _after_pilot(run: Run, found: Findings, journals: RunJournals) -> list[str]:
-    """The prompt can still be mended, so the replies count for more than who can vouch for them."""
+    """What the terminal shows after a pilot. The prompt can still be mended, so it shows the replies."""
     experiment, lines = run.experiment, [""]
     if experiment.has_plan:
         lines += [*first_screen(found, with_vouching=False).lines, ""]

@@ -44,7 +44,7 @@ class EarlierReplies:
         self._listening: asyncio.Task[set[str] | None] | None = None
         self._has_told_of_a_change = False
         self.fresh_calls = 0
-        """How many are under way. Their replies name the model at no further cost."""
+        """How many new calls are under way. Their replies name the model at no further cost."""
 
     async def reuse(self, key: Key, request: Request) -> Reply | None:
         """The newest reply to this very call, which is then in this pilot's journal too."""
@@ -90,7 +90,7 @@ class EarlierReplies:
         return not others
 
     async def _first_names(self, stage: str) -> set[str] | None:
-        """From this pilot's own replies, or else from one trial call. None if the server turns that down."""
+        """The served models' names, from this pilot's replies or else one trial call. None if that fails."""
         from luckproof.pipeline.checks.trial_calls import Trial
 
         endpoint, journal = self._endpoint, self._recorder.journal
@@ -119,7 +119,7 @@ class EarlierReplies:
         ]
 
     async def _answerer(self, stage: str) -> str:
-        """The address or the weights, with the seed of the samples and the way in which replies are read."""
+        """A hash of who answers: the address or the weights, batches or not, the seed and the reader."""
         experiment, endpoint = self._run.experiment, self._endpoint
         # Where no address can be told, this pilot's own name matches no other's.
         source = self._run.manifests[-1].fields["weights"].get(endpoint.id, self._run.folder.name)

@@ -30,7 +30,7 @@ from luckproof.records.run_journals import fixed_shards
 
 
 def registered_run(root: Path, mode: str, settings: Settings, stamp_only: bool = False) -> Run:
-    """Frozen and stamped, unless that is done already."""
+    """The run, which is frozen and stamped unless that is done already."""
     experiment = experiment_or_ways_on(root, settings.protocol, mode)
     announce(experiment.protocol, "luckproof run NAME")
     if mode == REHEARSAL:
@@ -46,7 +46,7 @@ def registered_run(root: Path, mode: str, settings: Settings, stamp_only: bool =
 
 
 def finish(root: Path, run: Run, settings: Settings, draw: Callable[[Run, bool], None] | None = None) -> None:
-    """From a registration to its report. Only the calls that are still open are made."""
+    """Takes a run from its registration to its report. Only the calls that are still open are made."""
     experiment = run.experiment
     with Watch(lambda: endpoint_statuses(run.folder, experiment, run.withdrawn, last_note)) as watch:
         for table in experiment.design.fixed_tables:
@@ -66,7 +66,7 @@ def finish(root: Path, run: Run, settings: Settings, draw: Callable[[Run, bool],
 
 
 def _make_all_calls(root: Path, run: Run, settings: Settings) -> list[LuckproofError]:
-    """A job that fails holds back only the jobs that need its replies."""
+    """Runs all jobs, and returns their errors. One that fails holds back only those that need its replies."""
     experiment, shards = run.experiment, fixed_shards(run.folder) or settings.shards
     done: set[Job] = set()
     failures: list[LuckproofError] = []
@@ -89,7 +89,7 @@ def _make_all_calls(root: Path, run: Run, settings: Settings) -> list[LuckproofE
 
 
 def _groups(run: Run, jobs: list[Job], settings: Settings) -> list[list[Job]]:
-    """Hosted endpoints mostly wait, so they advance together. Any other needs the processor to itself."""
+    """The jobs in groups that run at once. Hosted ones mostly wait and go together; any other runs alone."""
     hosted = [job for job in jobs if all(e.kind == "hosted" for e in endpoints_of(run.experiment, job))]
     # Each job starts that many processes, and a limit of one is meant for a store that cannot be shared.
     together = [] if settings.function_processes else hosted

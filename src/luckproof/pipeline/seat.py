@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 
 _HELD_UP = "waiting for room in the budget, which other calls under way have reserved."
 _NOTES_PER_RATE = 2400
-"""Many minutes' worth, since a large local model answers in bursts that lie minutes apart."""
+"""How many notes the rate of calls spans: many minutes' worth, as a large local model answers in bursts."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Seat:
             await self._caller.client.close()
 
     def _runs_program(self, request: Request) -> bool:
-        """A simulated agent stands in for a command, and in a rehearsal for a function, which may spend."""
+        """Whether the program runs. A simulated agent replaces a command, and in a rehearsal a function."""
         if request.session:
             return self.endpoint.kind != "simulated"
         return bool(request.function) and self._run.mode != REHEARSAL
@@ -255,7 +255,7 @@ class Seat:
         return Pace(self.concurrency, **rates)
 
     def _missing_replies(self) -> MissingReplies:
-        """The count goes on from the earlier stages."""
+        """The count of missing replies, which goes on from the earlier stages."""
         names = [stage.name for stage in self._run.experiment.design.stages]
         earlier = [
             read_progress(journal_path(self._run.folder, name, self.endpoint.id, self._job.shard)).tally

@@ -30,10 +30,10 @@ from luckproof.records.stored import read_stored
 
 DEFAULT_BUDGET_USD = 5
 _HEADROOM = 1.2
-"""A budget that we propose also has room for what the last calls reserve."""
+"""The factor by which a budget that we propose exceeds the cost, for what the last calls reserve."""
 _AGREEMENT_FILE = "work/agreed.json"
 _GATEWAYS = "work/gateways"
-"""An empty file for each endpoint whose replies have shown a paid model behind it."""
+"""The folder with an empty file for each endpoint whose replies have shown a paid model behind it."""
 _BUDGET_WORDS = re.compile(r"(\bbudget_usd=|--budget[= ])[^\s']+")
 
 
@@ -42,11 +42,11 @@ class _Agreement:
     """What a run may spend, as it is kept in the run's folder."""
 
     budget_usd: float | None
-    """None until the user names one."""
+    """The budget in dollars, or None until the user names one."""
     in_file: float | None
     """What the settings file said at the time. Only a change there replaces the run's budget."""
     prices: dict[str, Json]
-    """Those that the user has given."""
+    """The prices that the user has given, by endpoint."""
 
     @property
     def cap(self) -> float:
@@ -124,7 +124,7 @@ def require_prices(
 
 
 def require_agreed(run: Run, settings: Settings, endpoint: Endpoint, request: Request) -> None:
-    """Follows a call that may have cost what no budget counts: at a gateway, or in the user's code."""
+    """Stops a run after a cost that no budget counts, at a gateway or in the user's code, unless agreed."""
     folder, experiment = run.folder, run.experiment
     if not request.function:
         if not (mark := folder / _GATEWAYS / endpoint.id).exists():
@@ -205,7 +205,7 @@ def _kept(folder: Path) -> _Agreement | None:
 
 
 def _fitting(usd: float) -> str:
-    """Rounded up to two digits."""
+    """A budget to propose for this cost: with headroom, and rounded up to two digits."""
     step = 10 ** (math.floor(math.log10(usd * _HEADROOM)) - 1)
     return f"{math.ceil(usd * _HEADROOM / step) * step:.10g}"
 

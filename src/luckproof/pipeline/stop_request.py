@@ -24,7 +24,7 @@ def interruption() -> InterruptedRunError:
 
 @contextmanager
 def turn_at(folder: Path) -> Iterator[None]:
-    """Has a run's folder alone. Snakemake deletes a step's outputs, which no other command may be reading."""
+    """Holds a run's folder for one command: Snakemake deletes outputs that another might be reading."""
     path = folder / "work/run.lock"
     if is_locked(path):
         print(f"Another command is running {folder}. Waiting for it to end.", file=sys.stderr, flush=True)

@@ -113,7 +113,7 @@ class _Worker:
         self._journals = RunJournals(self._run.folder, opened=[seat.journal for seat in seats])
         self._given_up = set(self._run.given_up)
         self._blamed = seats[0]
-        """Whose trouble ends the job, if any does."""
+        """The seat whose trouble ends the job, if any does."""
 
     async def work(self) -> None:
         """Makes the calls, and leaves a note beside each journal that says how the job ended."""

@@ -140,7 +140,7 @@ class Workflow:
         return [file.format(run=run) for file in files]
 
     def worth_logging(self, record: logging.LogRecord) -> bool:
-        """Snakemake's lines on each job would scroll our own progress away."""
+        """Whether to show a line of Snakemake's log. Those on each job would scroll our progress away."""
         return not _CHATTER.match(record.getMessage()) and str(getattr(record, "event", "")) != "progress"
 
     def start_watching(self) -> None:
@@ -180,7 +180,7 @@ class Workflow:
             shutil.rmtree(folder / "work/steps", ignore_errors=True)
 
     def _forget_unfinished_jobs(self, folder: Path, withdrawn: list[str]) -> None:
-        """A marker counts only while its journal is as the job left it."""
+        """Deletes the marker of each job whose journals are no longer as the finished job left them."""
         for marker in folder.glob(f"{self._steps}/*/*.done"):
             endpoint, shard = marker.stem.rsplit(".", 1)
             job = Job(marker.parent.name, endpoint, int(shard))

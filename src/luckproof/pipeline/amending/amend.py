@@ -88,7 +88,7 @@ def amend(
 def give_up_unregistered(
     folder: Path, reason: str, endpoints: Sequence[str], say: Callable[[str], None], dry_run: bool
 ) -> None:
-    """The one amendment that a pilot or an audit can have: giving up calls that always fail."""
+    """Gives up calls that always fail: the one amendment that a pilot or an audit can have."""
     if not is_frozen(folder) or open_run(folder).mode == CONFIRMATORY:
         raise InputError("that is not the folder of a pilot or an audit.", f"--record {folder}")
     reason = _plain_reason(reason)
@@ -220,7 +220,7 @@ def _require_collected_batches(new: Experiment, ending: Sequence[str] | None, jo
 
 
 def _method_fields(root: Path, experiment: Experiment, active: Sequence[Endpoint], weights: Json) -> Json:
-    """A withdrawn model's weights may be gone, so their hash is carried over."""
+    """The manifest's fields on methods. A withdrawn model's weights may be gone, so their hash is kept."""
     panel = replace(experiment.protocol, endpoints=tuple(active))
     fields = method_fields(root, replace(experiment, protocol=panel), weights)
     resting = {e.id for e in experiment.protocol.endpoints if e not in active}
@@ -243,7 +243,7 @@ def _require_same_requests(old: Experiment, amended: Replay, old_weights: Json, 
 
 
 def _refuse_replacement(old: Experiment, amended: Replay) -> None:
-    """Of a guest that has answered, or of a judge whose replies a later stage has used."""
+    """Refuses to replace a guest that has answered, or a judge whose replies a later stage has used."""
     name, journals, stages = old.protocol.name, amended.journals, old.design.stages
     staying = {stage.name: stage.answers_for_others for stage in amended.experiment.design.stages}
     for stage in stages:

@@ -141,7 +141,7 @@ def _effects(editions: Sequence[Replay], registration: int) -> list[list[str]]:
 
 
 def differences(before: Experiment, after: Experiment) -> list[str]:
-    """Phrases that complete "It ...". Which endpoints there are is left to the caller."""
+    """What changed, as phrases that complete "It ...". Which endpoints there are is left to the caller."""
     found = [phrase for _, phrase in plan_differences(before.plan, after.plan)]
     old, new = _wording(before.plan), _wording(after.plan)
     if any(old[part] != new[part] for part in old.keys() & new.keys()):
@@ -234,7 +234,7 @@ def _keys(experiment: Experiment) -> dict[str, Any]:
 
 
 def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """A list of mappings, such as stages, is entered too: by name, or else by position."""
+    """Each innermost value by its dotted path. A list of mappings is entered too, by name or by position."""
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         value = {str(item.get("name", number)): item for number, item in enumerate(value, 1)}
     if isinstance(value, Mapping):
@@ -251,7 +251,7 @@ def _files_at(experiment: Experiment, value: Any) -> list[str]:
 
 
 def _file_differences(before: Experiment, after: Experiment) -> Iterator[str]:
-    """Templates and data, matched by the key that names them: a copy under another name is no change."""
+    """Phrases on changed files. Each is matched by the key that names it, so a renamed copy is no change."""
     old, new, comments = _files_by_role(before), _files_by_role(after), Comments(after)
     if tables := _tables(before, after):
         yield from _table_differences(*tables)
@@ -271,7 +271,7 @@ def _tables(*experiments: Experiment) -> list[Worlds]:
 
 
 def _table_differences(before: Worlds, after: Worlds) -> Iterator[str]:
-    """Tables are compared by their values, since a record may hold all of one or only the part in use."""
+    """Phrases on a changed table. Values are compared, since a record may hold only the part in use."""
     rows = range(min(before.count, after.count))
     if not all(_agree(before.row(number), after.row(number)) for number in rows):
         yield f"changes the file {after.source}"
@@ -280,7 +280,7 @@ def _table_differences(before: Worlds, after: Worlds) -> Iterator[str]:
 
 
 def _agree(old: Any, new: Any) -> bool:
-    """In every field that both have."""
+    """Whether two values agree in every field that both have."""
     if isinstance(old, dict) and isinstance(new, dict):
         return all(_agree(old[key], new[key]) for key in old.keys() & new.keys())
     if isinstance(old, list) and isinstance(new, list):
@@ -299,7 +299,7 @@ def _files_by_role(experiment: Experiment) -> dict[str, str]:
 
 
 def _from_to(old: Any, new: Any) -> str:
-    """Only values that are short and plain are shown."""
+    """The words " from OLD to NEW", or nothing unless both values are short and plain."""
     try:
         texts = [value if isinstance(value, str) else json.dumps(value) for value in (old, new)]
     except TypeError:

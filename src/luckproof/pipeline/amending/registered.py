@@ -149,7 +149,7 @@ def replaced_judges(editions: Sequence[Experiment]) -> dict[str, list[str]]:
 
 
 def _with_later_judges(replay: Replay, editions: Sequence[Experiment], keeps_first: bool) -> Replay:
-    """A new judge counts in the registered study only where the one before it left work undone.
+    """The replay with each new judge that counts: one whose predecessor left work undone.
 
     With `keeps_first`, that one must also have no result, since whoever replaced it may have seen that.
     """
@@ -179,7 +179,7 @@ def _has_result(replay: Replay, judge: str) -> bool:
 
 
 def _has_finished(replay: Replay, stage: str, edition: Experiment) -> bool:
-    """In the worlds that this edition took. Calls of a judge that was withdrawn are still undone."""
+    """Whether the judge has done all in this edition's worlds. A withdrawn judge's calls are still undone."""
     experiment = replay.experiment
     names = [one.name for one in experiment.design.stages]
     judge = experiment.stage(stage).by
@@ -232,7 +232,7 @@ def _kept_places(experiment: Experiment) -> set[Place]:
 
 
 def _places_of(experiment: Experiment, calls: Collection[Key]) -> set[Place]:
-    """A judge's or a guest's call belongs to the endpoint that it is made for."""
+    """The endpoint and world of each call. A judge's or a guest's belongs to the one that it is made for."""
     judged = {stage.name for stage in experiment.design.stages if stage.answers_for_others}
     return {
         (key.place.partition("/")[0] if key.stage in judged else key.endpoint, key.world) for key in calls

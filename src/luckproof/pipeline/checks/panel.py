@@ -24,7 +24,7 @@ from luckproof.protocol.validation import did_you_mean
 _SAMPLED_WORLDS = 2
 _MOST_SAMPLES = 8
 _IGNORED_IN_THINKING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
-"""DeepSeek takes these without an error, by its guide to the thinking mode."""
+"""The parameters that DeepSeek ignores without an error while it thinks, by its guide to that mode."""
 
 
 def check_access(experiment: Experiment, settings: Settings, calling: Collection[str]) -> None:
@@ -76,7 +76,7 @@ def registration_faults(experiment: Experiment, is_registered: bool = True) -> l
 
 
 def _unclustered_passages(experiment: Experiment) -> Iterator[Problem]:
-    """Ten questions on each of ten passages, counted as a hundred cases, can show an effect that is none."""
+    """A fault where rows share a passage with no `cluster`. Counted apart, they can show a false effect."""
     design, protocol = experiment.design, experiment.protocol
     if not isinstance(design, FactorialDesign) or "cluster" in protocol.keys["worlds"]:
         return
@@ -128,7 +128,7 @@ def reader_after_amendment(experiment: Experiment) -> int:
 
 
 def misnamed_endpoints(experiment: Experiment, settings: Settings) -> list[str]:
-    """Warnings, not errors: one config file serves every protocol in the folder."""
+    """A note for each setting that names no endpoint here. It is no error: one file serves every protocol."""
     ids = [endpoint.id for endpoint in experiment.protocol.endpoints]
     return [
         f"Note: {CONFIG_FILE}: {key}.{name}: no such endpoint here. {did_you_mean(name, ids)}"
@@ -139,7 +139,7 @@ def misnamed_endpoints(experiment: Experiment, settings: Settings) -> list[str]:
 
 
 def sample_requests(experiment: Experiment, endpoint: Endpoint, stage: Stage) -> list[Request]:
-    """Tools and schemas come from the first worlds. Those of later worlds are checked as they go out."""
+    """The requests to check, with the first worlds' tools and schemas. Later ones are checked as sent."""
     samples = {}
     if stage.tools or stage.schema:
         design = experiment.design
@@ -164,7 +164,7 @@ def _check_access(experiment: Experiment, endpoint: Endpoint) -> None:
 
 
 def _check_commands(experiment: Experiment, endpoint: Endpoint) -> None:
-    """Each program is found, and has its sandbox. None is run."""
+    """Checks that each program is found, and has its sandbox. None is run."""
     design = experiment.design
     asked = {stage.name for stage in experiment.stages_of(endpoint) if stage.has_command}
     if not (asked and isinstance(design, FactorialDesign)):
@@ -271,7 +271,7 @@ def _raise_together(checks: Iterable[Callable[[], None]]) -> None:
 
 
 def require_trusted(experiment: Experiment) -> None:
-    """A replication runs no code, and uses no address, from its record until its user says so."""
+    """Refuses a replication that would run code or use an address from its record, until it is trusted."""
     is_trusted = experiment.protocol.keys.get("replicates", {}).get("trusted", True)
     if not is_trusted and (reaches := outside_reach(experiment)):
         raise InputError(

@@ -15,7 +15,7 @@ from luckproof.protocol.protocols import Endpoint
 from luckproof.protocol.validation import did_you_mean
 
 _MOST_WORLDS_TRIED = 256
-"""Some cells arise only in some worlds. The search ends with the first worlds that show them all."""
+"""The most worlds that are played to find the plan's cells, some of which arise only in some worlds."""
 _MOST_KINDS = 200
 
 
@@ -28,7 +28,7 @@ def require_playable(experiment: Experiment, retired: Collection[str] = ()) -> N
 
 
 def bad_row(experiment: Experiment) -> InputError | None:
-    """The first row with which a template or a measure fails."""
+    """The error of the first row with which a template or a measure fails, if there is one."""
     try:
         if isinstance(experiment.design, FactorialDesign):
             experiment.design.try_every_row()
@@ -126,7 +126,7 @@ def _lacking(contrast: Contrast, seen: set[Cell]) -> InputError:
 
 
 def _check_rows_that_count(design: Design, endpoints: Sequence[Endpoint], contrast: Contrast) -> None:
-    """A condition that reads no answer is known now. It may never hold, or never at a level of a draw."""
+    """Refuses a contrast with a side on which its measure's `when` never holds, if that reads no answer."""
     measure, waiting = contrast.measure, contrast.signed_parts
     if not measure.condition or measure.condition.reads_answer:
         return
@@ -180,7 +180,7 @@ def _check_clusters(contrast: Contrast, worlds: Sequence[Json], plan: Plan) -> N
 
 
 def _check_sides(design: Design, endpoints: Sequence[Endpoint], contrast: Contrast, rows: list[Json]) -> None:
-    """The worlds that the endpoints take must lie on both sides of a contrast across worlds."""
+    """Checks that the worlds which the endpoints take lie on both sides of a contrast across worlds."""
     if not (across := contrast.across) or across.column in contrast.measure.drawn:
         return
     asked = [e for e in endpoints if not e.only_judges and (not contrast.between or e.id in contrast.between)]

@@ -84,7 +84,7 @@ async def trial_wire(endpoint: Endpoint, call: Json) -> Wire:
 
 
 def _refusal_of(error: TranslationError) -> str:
-    """Without LiteLLM's advice to drop the parameter."""
+    """LiteLLM's refusal, without its advice to drop the parameter."""
     return str(error).split("To drop")[0].split("If you want")[0].strip()
 
 
@@ -102,7 +102,7 @@ def _arrives(name: str, value: Any, body: Json, without: Json | None) -> bool:
 
 
 async def check_exact_request(endpoint: Endpoint, stage: str, request: Request, where: str) -> list[str]:
-    """Returns what goes out in a form that `verify` cannot hold against the record."""
+    """Refuses a request that would not go out as recorded. Returns the parts that `verify` cannot check."""
     asked = endpoint.full_request(stage, request)
     structure = structured_arguments(asked)
     at_model = place_under(where, "model")

@@ -40,7 +40,7 @@ _TOOL_TRIAL = Request(
     tools=({"name": "trial_report", "description": "Report a word.", "parameters": _ONE_WORD},),
 )
 _SCHEMA_TRIAL = Request((user("Reply to this trial in JSON."),), schema=_ONE_WORD)
-"""The prompt does not say which JSON, so only a server that passes the schema on can get it right."""
+"""The trial of a schema. Its prompt does not say which JSON, so only a server that passes it on succeeds."""
 _TIERS = ("flex", "priority")
 _UNREACHED = (aiohttp.ClientError, TimeoutError, NetworkSettingError, LuckproofError)
 _UNREADABLE = (ValueError, KeyError, TypeError, AttributeError)
@@ -149,7 +149,7 @@ class Trial:
         )
 
     async def _ask(self, request: Request, params: Json | None = None) -> Reply | Fault:
-        """`params` take the place of the endpoint's own."""
+        """The result of one trial call. `params` take the place of the endpoint's own."""
         sent = self.endpoint if params is None else replace(self.endpoint, params=params, stage_params={})
         return (await replace(self, endpoint=sent).attempt(request)).result
 
@@ -158,12 +158,12 @@ class Trial:
 
 
 def _shows_nothing(reply: Reply) -> bool:
-    """As when reasoning took all of `max_tokens`. Prose that was cut off does show what the server does."""
+    """Whether the reply shows nothing of the server, as when reasoning took all of `max_tokens`."""
     return reply.status == "malformed" or (reply.status != OK and not visible(reply.text))
 
 
 def require_abilities(experiment: Experiment, settings: Settings, endpoints: Sequence[Endpoint]) -> None:
-    """Makes calls only where a stage has a server score, ban, offer tools or enforce a schema."""
+    """Checks by trial calls that servers can score, ban, offer tools or enforce a schema, where they must."""
     for endpoint in endpoints:
         if endpoint.kind == "hosted":
             asyncio.run(_require_abilities(experiment, endpoint, settings))
@@ -244,7 +244,7 @@ async def _offers(trial: Trial, model: str) -> list[Json]:
 
 
 def _dearest(offers: list[Json], slugs: list[str], tier: str = "") -> Price | None:
-    """Among the providers that may serve it. A tag such as `openai/flex` is a tier with its own price."""
+    """The highest price of the providers that may serve it. A tag such as `openai/flex` is its own tier."""
     offers = [offer for offer in offers if _tier(offer) == tier]
     if slugs:
         exact = [offer for offer in offers if offer["tag"] in slugs]
@@ -261,6 +261,6 @@ def _tier(offer: Json) -> str:
 
 
 def _share(part: Price, whole: Price) -> float:
-    """The larger of the two sides' shares."""
+    """One price as a share of another: that of input or of output, whichever is larger."""
     sides = ((part.input, whole.input), (part.output, whole.output))
     return round(max((one / other for one, other in sides if other), default=1), 3)

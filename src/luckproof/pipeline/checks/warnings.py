@@ -20,7 +20,7 @@ from luckproof.report.cautions import cluster_sentences
 
 
 def protocol_notes(experiment: Experiment) -> list[str]:
-    """All of them, as lines that are ready to print. No call is made, and no key is needed."""
+    """All notes on a protocol, as lines that are ready to print. No call is made, and no key is needed."""
     on_the_record = [*_one_saying_for_two_verdicts(experiment), *_other_servers(experiment)]
     on_the_record += [
         f"the record will say where Python code answered the stage `{stage.name}`, and then it does not meet "

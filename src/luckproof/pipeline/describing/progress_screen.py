@@ -68,7 +68,7 @@ class Watch(threading.Thread):
             self._show_changes()
 
     def _show_changes(self) -> None:
-        """A batch can stand still for a day, and would fill the log."""
+        """Prints only the lines that have changed: a batch can stand still for a day, and fill the log."""
         shown: list[str] = []
         while not self._ended.wait(_PLAIN_LINES_EVERY_S):
             statuses = self._read()

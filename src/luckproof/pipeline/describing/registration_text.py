@@ -124,7 +124,7 @@ def _measured(plan: Plan) -> str:
 
 
 def _as_text(sections: Mapping[str, str]) -> dict[str, str]:
-    """They quote the authors' question, labels and column names, none of which is markup."""
+    """The sections with their markup escaped, since they quote the authors' question, labels and columns."""
     return {name: "\n\n".join(map(web_markdown, text.split("\n\n"))) for name, text in sections.items()}
 
 
@@ -342,7 +342,7 @@ def _places(contrast: Contrast, cells: Collection[Cell]) -> Iterator[tuple[Cell,
 
 
 def _without_earlier_rounds(cells: list[Cell]) -> list[Cell]:
-    """A mean over the rounds of a loop would show much the same prompt dozens of times."""
+    """The cells with only the last of many rounds, whose prompts would be much the same dozens of times."""
     for position, levels in enumerate([set(column) for column in zip(*cells, strict=True)]):
         if len(levels) > _MOST_NUMBERS and all(map(str.isdecimal, levels)):
             last = max(levels, key=int)

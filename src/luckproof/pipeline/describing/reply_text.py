@@ -25,7 +25,7 @@ from luckproof.report.numbers import counted
 
 _NOT_MISSING = (OK, UNAVAILABLE, "not_run", "withdrawn", None)
 _START, _END = 80, 200
-"""How much of a long reply is shown. Its answer is mostly at the end."""
+"""The characters shown from the start and the end of a long reply. Its answer is mostly at the end."""
 _JSON_PARTS = {
     "tools": "tools offered",
     "schema": "schema that the reply must follow",
@@ -172,7 +172,7 @@ def _reading(row: Json, columns: Sequence[str]) -> str:
 
 
 def _replies_in(row: Json, steps: Sequence[str], journals: RunJournals, whole: bool) -> str:
-    """A round of several steps has a reply for each."""
+    """The replies of one row as text. A round of several steps has one for each."""
     calls = {step: row[f"{step}_call"] for step in steps} or {"": row["call"]}
     replies = {step: journals.reply(Key.parse(call)) for step, call in calls.items() if call}
     texts = {name: _shortened(reply_text(reply), whole) for name, reply in replies.items() if reply}

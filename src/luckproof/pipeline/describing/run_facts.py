@@ -112,7 +112,7 @@ def _scoring(
 
 
 def _fed_shares(contrast: Contrast, pairs: Iterable[tuple[Json, Json]], pool: list[str]) -> dict[str, float]:
-    """From each row with and without what `if_missing` fed. Empty where it fed none of the contrast's."""
+    """By cell, the share of values that `if_missing` fed. Empty where it fed none of the contrast's."""
     measure, ids = contrast.measure, contrast.between or pool
     is_fed: dict[Cell, list[bool]] = {cell: [] for cell in contrast.cells}
     for row, unfed in pairs:

@@ -22,7 +22,7 @@ from luckproof.records.run_journals import endpoint_of
 
 ALPHA = 0.01
 MOST_ROWS = 10_000
-"""A larger study lends fewer cells' replies in each world, and then uses only its first worlds."""
+"""The most rows for a fit on the same replies. A larger study lends fewer cells, then takes fewer worlds."""
 _FEWEST_WORLDS = 32
 _CHANCE = 0.01
 """How often a rate limit that is blind to the cells may be taken for one that is not."""
@@ -112,7 +112,7 @@ def retries_of(replay: Replay, tables: Tables | None = None, doubts: Doubts | No
 
 
 def _evenly_throttled(replay: Replay, throttled: Set[str]) -> Iterator[str]:
-    """A rate limit refuses a call before any reply exists, so it selects none. It is blind to the cell too.
+    """The throttled calls that are excused, since a rate limit selects no reply and is blind to the cell.
 
     Where it hit the cells of a stage and endpoint unevenly, it was something else, and excuses nothing.
     """
@@ -142,7 +142,7 @@ def _by_cell(keys: Iterable[Key], stage: Stage, worlds: Sequence[Json]) -> Count
 
 
 def _chance_of(hit: Counter[object], answered: Counter[object]) -> float:
-    """Of shares this uneven, by Pearson's test."""
+    """The chance that the cells are hit this unevenly, by Pearson's test."""
     from scipy import special  # Only now: it is slow to import.
 
     share = hit.total() / answered.total()

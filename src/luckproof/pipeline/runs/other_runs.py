@@ -36,7 +36,7 @@ class _Noted(msgspec.Struct, omit_defaults=True):
     study: str
     replies: int
     sealed: str | None = None
-    """Tells apart two finished runs under one registration."""
+    """A hash of its seal, which tells apart two finished runs under one registration."""
 
     def for_record(self) -> OtherRun:
         return msgspec.convert(msgspec.structs.asdict(self), OtherRun)
@@ -49,7 +49,7 @@ def study_of(experiment: Experiment) -> Study:
 
 
 def _study_hash(experiment: Experiment) -> str:
-    """The same for two protocols that test the same contrasts on the same models, whatever their names."""
+    """A hash that is the same for protocols that test the same contrasts on the same models, by any name."""
     contrasts = sorted(f"{c.measure.name} {formula(c)}" for c in experiment.plan.of_tier("confirmatory"))
     models = sorted(endpoint.model for endpoint in experiment.protocol.subjects)
     return sha256_text(json.dumps([contrasts, models]))[:12]
@@ -63,7 +63,7 @@ def note_run(run: Run) -> None:
 
 
 def runs_known(folder: Path) -> list[OtherRun]:
-    """Oldest first, and without the run in `folder`, if there is one."""
+    """The runs that the study folder knows of, oldest first, without the one in `folder`."""
     if not (records := _records_around(folder)):
         return []
     known = {entry.manifest: entry for entry in _noted(records)}
@@ -84,7 +84,7 @@ def runs_to_list(folder: Path, experiment: Experiment) -> list[OtherRun]:
 
 
 def _as_listed(entry: OtherRun, editions: Sequence[Experiment]) -> OtherRun:
-    """Only runs of this protocol, and of the one that it follows, are named. The others are just counted."""
+    """A run as a record lists it: by name only if it is of this protocol, or of the one that this follows."""
     names = {name for e in editions for name in (e.protocol.name, e.protocol.follows)}
     if entry["name"].partition("/")[0] in names:
         return entry

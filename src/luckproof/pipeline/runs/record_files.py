@@ -44,7 +44,7 @@ def registration_paths(run: Run) -> list[Path]:
 
 
 def _receipt_paths(run: Run) -> list[Path]:
-    """Apart from the registration's files, since those are deposited before there is a receipt."""
+    """The deposits' receipts. They are no part of the registration, which is deposited before them."""
     paths = [manifest.folder / RECEIPT for manifest in run.manifests if run.policy.deposit]
     return [path for path in paths if path.exists()]
 

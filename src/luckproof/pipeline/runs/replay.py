@@ -59,11 +59,11 @@ class Replay:
     given_up: Collection[str] = ()
     """Calls, each as `str(key)`, that an amendment closed."""
     replaced_judges: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """By stage. Their replies stay in the journal, and no table uses them."""
+    """The judges that were replaced, by stage. Their replies stay in the journal, and no table uses them."""
     unfinished: bool = False
-    """A call without an outcome reads as `not_run`, instead of being an error."""
+    """Whether a call without an outcome reads as `not_run`, instead of being an error."""
     superseded: bool = False
-    """For an experiment that was amended since: a changed request reads as `not_run` too."""
+    """Whether the experiment was amended since, so that a changed request reads as `not_run` too."""
     timed_out: Collection[str] = ()
     """Answered calls to read as missing. What is then asked differently reads as `not_run`."""
 
@@ -107,7 +107,7 @@ class Replay:
         return tables
 
     async def _rows(self, stage: Stage) -> list[Json]:
-        """By endpoint and world. They are played world by world, since a world's endpoints share prompts."""
+        """A stage's rows, by endpoint and world. It plays world by world, as endpoints share prompts."""
         panel = self.experiment.protocol.endpoints
         worlds = {endpoint.id: set(self.experiment.design.worlds_of(endpoint)) for endpoint in panel}
         rows: dict[str, list[Json]] = {endpoint.id: [] for endpoint in panel}
@@ -140,7 +140,7 @@ class Replay:
                 raise ChangedRequestError(f"call {key} waits in a batch with another request.")
 
     def _require_all_planned(self) -> None:
-        """A reply that no table uses could be the spare from which someone picked."""
+        """Refuses a reply that no table uses: it could be the spare from which someone picked."""
         for journal in self.journals.all():
             is_replaced = endpoint_of(journal.path) in self.replaced_judges.get(journal.path.parent.name, ())
             for call in (*(() if is_replaced else journal.answers), *journal.batched):

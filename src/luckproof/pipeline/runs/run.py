@@ -40,7 +40,7 @@ def method_fields(root: Path, experiment: Experiment, registered: Json | None = 
 
 
 def _software() -> Json:
-    """For information only: replay goes by the method versions."""
+    """The packages' versions and our source's hash, for information: replay goes by the method versions."""
     package = Path(__file__).parents[2]
     versions = {"source": sha256_text("".join(map(sha256_file, sorted(package.rglob("*.py")))))}
     for name in _PACKAGES:
@@ -99,7 +99,7 @@ class Run:
 
     @cached_property
     def comments(self) -> Comments:
-        """Those in its frozen files. Every job asks, and building an experiment is slow."""
+        """The comments in its frozen files, cached: every job asks, and building an experiment is slow."""
         return Comments(frozen_experiment(self.manifests[-1]))
 
     def edition(self, number: int) -> Experiment:
@@ -153,7 +153,7 @@ def pilots_of(root: Path, experiment: Experiment) -> list[Path]:
 
 
 def _froze_these_tables_whole(root: Path, pilot: Path) -> bool:
-    """Generator 1 did so, and the same files then had another hash."""
+    """Whether generator 1 froze these very files for the pilot. It froze tables whole, under another hash."""
     with suppress(RecordError):
         last = read_manifests(pilot)[-1]
         return last.fields["methods"].get("generator") == 1 and not changed_files(last, root)

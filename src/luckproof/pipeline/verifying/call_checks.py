@@ -107,10 +107,10 @@ class Inspection:
         self._replies_before: Counter[int] = Counter()
         self._doubted: dict[tuple[Path, str], set[str]] = defaultdict(set)
         self._inner: dict[tuple[Path, str], set[str]] = {}
-        """Of each session under way, the model calls that were answered."""
+        """The model calls that were answered, for each session under way."""
         self._registration = registration_number(run.manifests)
         self.first_call: str | None = None
-        """Under the manifest that was in force at the first reply. Earlier attempts got none."""
+        """The time of the first call since the manifest that was in force at the first reply."""
         for number, manifest in enumerate(run.manifests[1:], 1):
             self._add_marks(f"amendment {number}", manifest.fields["heads"])
             if (path := seal_path(run.folder, number - 1)).exists():
@@ -146,7 +146,7 @@ class Inspection:
 
     @property
     def unchecked_calls(self) -> int:
-        """The calls of which some part could not be held against the bytes."""
+        """How many calls have a part that could not be held against the bytes."""
         return len(self._doubted)
 
     @property

@@ -41,7 +41,7 @@ class Verified:
     journals: RunJournals
     strength: Strength
     analysis: Analysis | None = None
-    """As computed again. A registration alone has none, and no findings either."""
+    """The analysis as computed again. A registration alone has none, and no findings either."""
     findings: Findings | None = None
 
     def finished(self, path: Path) -> tuple[Analysis, Findings]:
@@ -52,7 +52,7 @@ class Verified:
 
 
 def verify(path: Path, outside: OutsideSources | None = None) -> list[Claim]:
-    """Raises at the first thing that differs."""
+    """Checks a record, and returns the claims. Raises at the first thing that differs."""
     claims: list[Claim] = []
     with verified(path, outside, claims.append):
         return claims
@@ -140,7 +140,7 @@ def chosen_calls(run: Run, analysis: Analysis, wanted: Validation) -> dict[str, 
 
 
 def _check_labels(run: Run, analysis: Analysis, outside: OutsideSources | None, tell: Tell) -> None:
-    """An amendment can change the choice. Of an older sheet, only the calls that are still chosen count."""
+    """Checks the label sheets against the seal's choice of calls. An amendment can change that choice."""
     sheets = read_sheets(run.folder)
     for number, sheet in enumerate(sheets, 1):
         if sheet.amendments >= len(run.manifests) - 1:

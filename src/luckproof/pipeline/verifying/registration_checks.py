@@ -167,7 +167,7 @@ def _confirm(height: int, header: Header, chain: Chain, outside: OutsideSources 
 
 
 def _upgraded_copy(file: Path, chain: Chain, outside: OutsideSources) -> tuple[Evidence, list[str]]:
-    """A proof that was pending when the record was made may be in a block by now."""
+    """Upgrades a copy of a pending proof, which may be in a block by now. Returns evidence and troubles."""
     with tempfile.TemporaryDirectory(prefix="luckproof-") as folder:
         copy = Path(folder) / file.name
         copy_file(file, copy)

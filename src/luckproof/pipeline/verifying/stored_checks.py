@@ -42,7 +42,7 @@ def check_tables(run: Run, journals: RunJournals, tables: Tables, bundled: bool,
 
 
 def _require_sane_size(path: Path, count: int) -> None:
-    """A few bytes of Parquet can stand for any number of rows, so they are counted before they are read."""
+    """Checks a table's count of rows before it is read: a few bytes of Parquet can stand for any number."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -13,7 +13,7 @@ from luckproof.report.other_runs import other_runs_sentence
 
 class Claim(NamedTuple):
     status: Literal["ok", "note", "detail"]
-    """A note is something that this record does not establish. A detail changes no reader's judgement."""
+    """Its kind. A note is what this record does not establish, and a detail changes no one's judgement."""
     text: str
 
 
@@ -49,17 +49,17 @@ class Strength:
     mode: str
     manifest: str
     timestamp: Proved
-    """Of the manifest that was in force at the first reply."""
+    """The timestamp of the manifest that was in force at the first reply."""
     beacon: Proved
     deposit: Deposited
     amendments: Sequence[Amendment] = ()
     seal: Proved | None = None
-    """A registration alone has no seal, and no facts of a run."""
+    """The seal's timestamp. A registration alone has no seal, and no facts of a run."""
     facts: Facts | None = None
     unchecked: Sequence[str] = ()
-    """Its prose and pictures."""
+    """The record's prose and pictures, which cannot be checked."""
     unchecked_calls: int = 0
-    """Those that could not be held whole against their raw bytes."""
+    """How many calls could not be held whole against their raw bytes."""
 
     def meets(self) -> dict[str, bool]:
         """Whether the record meets each demand, by the names that `--require` takes."""
