@@ -37,6 +37,19 @@ def test_items_from_transcripts_wait_for_agreement(study, zenodo):
     assert f"as you agreed, {named}" in study.run("publish", "--config", "publish_private=true")
 
 
+def test_the_command_that_packs_a_pending_bundle_again_keeps_the_agreement(study, zenodo, monkeypatch):
+    traces = shipped_folder() / "examples/made-up-traces.jsonl"
+    study.luckproof("repeats", traces, "--items", "worlds/mine.jsonl")
+    study.write_protocol(ECHOES, study="echo", items="worlds/mine.jsonl")
+    words = "deposit", "records/mine/bundle.zip", "--url", zenodo.url, "--publish", "--publish-private"
+    with Calendar() as calendar:
+        monkeypatch.setenv("LUCKPROOF_CALENDARS", calendar.url)
+        study.run()
+        study.run("publish", "--config", "publish_private=true")
+        command = study.luckproof(*words, expect=1).split("`")[1]
+        assert "Wrote and verified" in study.luckproof(*command.split()[1:])
+
+
 def test_items_written_by_hand_need_none(study, zenodo):
     item = {"messages": [{"role": "user", "content": "Go."}], "failed_action": "go()", "error": "No."}
     (study.root / "worlds/mine.jsonl").write_text(

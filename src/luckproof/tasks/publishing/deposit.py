@@ -155,7 +155,8 @@ def deposit(
         private = check_privacy(run, contents, Path(), agreement, for_good=publish)
         if strength and strength.seal and "pending" in (strength.timestamp.level, strength.seal.level):
             pending = "A timestamp in this bundle is still pending, and would stay so in a published deposit."
-            way_out = f"In half a day, pack it again: `luckproof run {run.name} --target publish`."
+            agreed = " --config publish_private=true" if private else ""
+            way_out = f"In half a day, pack it again: `luckproof run {run.name} --target publish{agreed}`."
             if publish and not publish_pending:
                 raise UnfinishedError(
                     f"{pending} Nothing went out.",
