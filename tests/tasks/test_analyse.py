@@ -233,3 +233,18 @@ def test_labels_correct_imported_results_on_trust(analyse):
     assert "fits more than one row" in analyse(frame, f"{FLAGS} --labels labels.csv", expect=2)[1]
     labels.replace("q3", "q99").to_csv("labels.csv", index=False)
     assert "has the item, prompt of line 8, 9" in analyse(frame, f"{FLAGS} --labels labels.csv", expect=2)[1]
+
+
+@pytest.mark.parametrize(
+    "above",
+    ["# Exported", "# Exported on 1 May, 2026", "# By me, today\n# CC BY", "# a, b, c, d, e, f, g, h"],
+)
+def test_a_comment_above_the_names_is_called_one(analyse, above):
+    Path("results.csv").write_text(f"{above}\n{results().to_csv(index=False)}", encoding="utf-8")
+    assert "results.csv:1: this is a comment" in analyse("results.csv", expect=2)[1]
+
+
+@pytest.mark.parametrize("name", ["#", "# of row"])
+def test_a_first_name_may_start_like_a_comment(analyse, name):
+    results().to_csv("results.csv", index_label=name)
+    assert "60 used" in analyse("results.csv")[1]
