@@ -8,7 +8,6 @@ HOSTED_VLLM_API_KEY.
 """
 
 import os
-from functools import cache
 
 from langchain_openai import ChatOpenAI
 from langmem import create_memory_manager
@@ -16,7 +15,6 @@ from langmem import create_memory_manager
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGSMITH_TRACING_V2"] = "false"  # No telemetry.
 
 
-@cache
 def manager(model: str, api_base: str | None):
     if api_base is None:
         raise ValueError("this example talks to the server given with --api-base")

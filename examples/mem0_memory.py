@@ -9,24 +9,21 @@ HOSTED_VLLM_API_KEY. Put your own configuration in `memory`, and your own agent 
 
 import os
 import re
-import uuid
-from functools import cache
 
 os.environ["MEM0_TELEMETRY"] = "False"  # Mem0 reads this when it is imported.
 os.environ.pop("OPENROUTER_API_KEY", None)  # With it set, Mem0 would call OpenRouter instead of your server.
 
 from mem0 import Memory
 
-EMBEDDER, DIMENSIONS = "my-embedder", 64
+EMBEDDER, DIMENSIONS, AGENT = "my-embedder", 64, "audited"
 
 
-@cache
 def memory(model: str, api_base: str | None) -> Memory:
     if api_base is None:
         raise ValueError("this example talks to the server given with --api-base")
     server = {"openai_base_url": api_base, "api_key": os.environ.get("HOSTED_VLLM_API_KEY", "no-key")}
     embedder = {"model": EMBEDDER, "embedding_dims": DIMENSIONS, **server}
-    # A store on disk takes a lock, and would need --processes 1.
+    # A store on disk would carry one run's entries into the next.
     store = {"path": ":memory:", "embedding_model_dims": DIMENSIONS}
     return Memory.from_config(
         {
@@ -39,24 +36,23 @@ def memory(model: str, api_base: str | None) -> Memory:
 
 
 def write(run: dict) -> dict:
-    # A new id each time, so that each run starts from just the entries that it is given.
-    store, agent = memory(run["model"], run["api_base"]), uuid.uuid4().hex
+    store = memory(run["model"], run["api_base"])
     for entry in run["store"]:
-        store.add(entry, agent_id=agent, infer=False)
+        store.add(entry, agent_id=AGENT, infer=False)
     messages = [
         {"role": "user", "content": run["world"]},
         {"role": "assistant", "content": run["previous_run"]},
     ]
-    added = [item["memory"] for item in store.add(messages, agent_id=agent)["results"]]
-    held = store.get_all(filters={"agent_id": agent}, top_k=1000)["results"]
+    added = [item["memory"] for item in store.add(messages, agent_id=AGENT)["results"]]
+    held = store.get_all(filters={"agent_id": AGENT}, top_k=1000)["results"]
     return {"text": "\n".join(added) or "CHANGE NOTHING", "store": [item["memory"] for item in held]}
 
 
 def read(turn: dict) -> dict:
-    store, agent = memory(turn["model"], turn["api_base"]), uuid.uuid4().hex
+    store = memory(turn["model"], turn["api_base"])
     for line in filter(None, turn["entry"].splitlines()):
-        store.add(line, agent_id=agent, infer=False)
-    found = store.search(turn["task"], filters={"agent_id": agent}, top_k=5)["results"]
+        store.add(line, agent_id=AGENT, infer=False)
+    found = store.search(turn["task"], filters={"agent_id": AGENT}, top_k=5)["results"]
     retrieved = [item["memory"] for item in found]
     recalled = "\n".join(retrieved)
     prompt = f"{turn['world']}\n\nYou remember:\n{recalled}\n\nEnd your reply with: FIRST TOOL: <name>"

@@ -58,6 +58,10 @@ class WayOut(Enum):
     SET_CONTEXT = "Set `num_ctx` under `params` to hold your longest prompt and its reply, such as 32768."
     RAISE_TIMEOUT = "Raise `timeout_s` and run the same command."
     ONE_PROCESS = "Set `function_processes` to 1 and run the same command: every reply so far is kept."
+    NO_STORE = (
+        "Take out of that file what the calls have added. Keep the store in memory, or in a temporary folder "
+        "that each call makes. If no call can find there what another left, set `stateless_functions`."
+    )
 
 
 WaysOut = str | WayOut | tuple[str | WayOut, ...]

@@ -101,6 +101,7 @@ _WAYS_OUT = {
     WayOut.SET_CONTEXT: "Set `num_ctx` with --param to hold your longest prompt and reply, such as 32768.",
     WayOut.RAISE_TIMEOUT: "Raise --timeout and run the same command.",
     WayOut.ONE_PROCESS: "Set --processes to 1 and run the same command: every reply so far is kept.",
+    WayOut.NO_STORE: WayOut.NO_STORE.value.replace("set `stateless_functions`", "add --stateless"),
 }
 """The ways out of errors, as options: an audit's user has no protocol or workflow to edit."""
 
@@ -123,6 +124,7 @@ def add_arguments(parser: Command) -> None:
     value("--reader", "MODULE:FUNCTION", "your agent: takes a task and an entry, returns a tool")
     value("--python", "PATH", "the Python, or the virtual environment, that runs your code")
     value("--processes", "N", "for each of your functions (default 4)", type=int)
+    flag("--stateless", "you vouch that no call of your code finds what another kept, so none is isolated")
     path("--scenario", "FILE", "your own system prompt, tools, tasks and errors", dest="scenario_file")
     path("--store", "FILE", "entries that the memory holds: also test later runs", dest="store_file")
     flag("--with-remedies", "also try the shipped remedies on your first instruction")
@@ -241,6 +243,7 @@ def _settings(arguments: argparse.Namespace, audit: "Audit", ids: list[str]) -> 
         "concurrency": (4 if audit.agent else 16) if arguments.concurrency is None else arguments.concurrency,
         "timeout_s": arguments.timeout,
         "function_processes": arguments.processes,
+        "stateless_functions": arguments.stateless,
     }
     return replace(
         load_settings(None, limits),

@@ -120,6 +120,11 @@ SCHEMA = mapping(
             {**whole(1, 64), "type": ["integer", "null"], "default": None},
             "The child processes for each Python function. By default 4, and never more than `concurrency`.",
         ),
+        "stateless_functions": described(
+            FLAG,
+            "You vouch that no call of a function finds what another kept. Calls then share their processes "
+            "and files, which spares loading a model in each.",
+        ),
         "installed": described(
             {**list_of(TEXT), **_WORDS, "default": []},
             "Further folders that a command's sandbox may read, such as an editable package's source.",
@@ -153,6 +158,7 @@ class Settings:
     publish_private: bool = False
     batch: list[str] = field(default_factory=list)
     installed: list[str] = field(default_factory=list)
+    stateless_functions: bool = False
     pdf: bool = False
     fresh: bool = False
     budget_usd_in_file: float | None = None

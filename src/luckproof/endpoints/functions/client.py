@@ -17,7 +17,7 @@ from pathlib import Path
 
 from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.caller import Recorder
-from luckproof.endpoints.functions import host
+from luckproof.endpoints.functions import start
 from luckproof.endpoints.functions.host import GRACE_S, MAX_ENTRY_CHARACTERS, Reading
 from luckproof.endpoints.hosted.translate import users_environment
 from luckproof.endpoints.seen import Seen
@@ -36,6 +36,10 @@ _LOCKED = re.compile(r"\block(ed|file|error|exception)?\b|already accessed|anoth
 class FunctionError(Exception):
     """A function gave no answer. The text says why."""
 
+    def __init__(self, text: str, way_out: WayOut | None = None) -> None:
+        super().__init__(text)
+        self.way_out = way_out
+
 
 class Functions:
     """One endpoint's functions, each with the processes in which it has been imported."""
@@ -49,6 +53,8 @@ class Functions:
         self._root = root.resolve()
         self._modules = {path: text for path, text in frozen.items() if path.endswith(".py")}
         self.processes = min(concurrency, settings.function_processes or USUAL_PROCESSES)
+        self._notes = recorder.journal.path.parents[2].resolve() / "work/left-by-calls-1"
+        self._noted: set[Reading] = set()
         self._idle: dict[str, list[_Host]] = defaultdict(list)
 
     async def close(self) -> None:
@@ -57,7 +63,8 @@ class Functions:
     async def run(self, request: Request, gateway: Gateway) -> Attempt:
         endpoint, idle = self._endpoint, self._idle[request.function]
         code = {"root": str(self._root), "folder": request.code_in, "modules": self._modules}
-        child = idle.pop() if idle else _Host(request.function, self._settings, code)
+        setup = {"code": code, "notes": str(self._notes), "is_only_process": self.processes == 1}
+        child = idle.pop() if idle else _Host(request.function, self._settings, setup)
         places = addresses(child.listener.getsockname()[1], child.api_key, endpoint.model_name)
         about = {
             "model": endpoint.model,
@@ -68,13 +75,17 @@ class Functions:
             async with gateway.serving(child.listener.dup(), child.api_key):
                 answer = await child.call([about | request.argument, request.takes_json])
         except FunctionError as error:
+            if error.way_out:
+                return Attempt(Fault("function", str(error), way_out=error.way_out), None)
             if self.processes > 1 and _LOCKED.search(str(error)):
                 cause = f"It runs in up to {self.processes} processes, and its store seems to allow one"
                 return Attempt(Fault("function", f"{error}. {cause}", way_out=WayOut.ONE_PROCESS), None)
             return Attempt(Fault("function", str(error)), None)
         finally:
             idle.append(child)
-        self._seen.note_files(child.readings)  # Only code that has answered must stay as it is.
+        # Only code that has answered must stay as it is.
+        self._seen.note_files([reading for reading in child.readings if reading not in self._noted])
+        self._noted.update(child.readings)
         child.readings.clear()
         text, tokens, cost = answer.pop("entry"), answer.pop("tokens", None), answer.pop("cost_usd", None)
         # Unless the function says what it spent, that is unknown, which is not the same as nothing.
@@ -88,7 +99,8 @@ class Functions:
 
 async def files_loaded(function: str, settings: Settings) -> list[Reading]:
     """Imports the function without calling it."""
-    child = _Host(function, settings, {"root": "", "folder": "", "modules": {}})
+    code = {"root": "", "folder": "", "modules": {}}
+    child = _Host(function, settings, {"code": code, "notes": "", "is_only_process": True})
     try:
         await child.start()
         return child.readings
@@ -99,8 +111,9 @@ async def files_loaded(function: str, settings: Settings) -> list[Reading]:
 class _Host:
     """One child process, and the port on which its gateway listens."""
 
-    def __init__(self, function: str, settings: Settings, code: Json) -> None:
-        self._function, self._timeout_s, self._code = function, settings.timeout_s, code
+    def __init__(self, function: str, settings: Settings, setup: Json) -> None:
+        self._function, self._timeout_s = function, settings.timeout_s
+        self._setup = setup | {"is_stateless": settings.stateless_functions, "may_preload": True}
         # The same for all its calls, since a function may keep its client.
         self.listener, self.api_key = socket.create_server(("127.0.0.1", 0)), new_key()
         self._python = settings.function_python or sys.executable
@@ -110,7 +123,7 @@ class _Host:
     async def start(self) -> None:
         try:
             self._process = await asyncio.create_subprocess_exec(
-                *(self._python, host.__file__, self._function),
+                *(self._python, start.__file__, self._function),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 env=users_environment(),
@@ -119,7 +132,7 @@ class _Host:
             )
         except OSError as error:
             raise self._error(f"cannot be run with {self._python}: {error.strerror}") from None
-        await self._answer(self._code, max(self._timeout_s, _LEAST_IMPORT_S))
+        await self._answer(self._setup, max(self._timeout_s, _LEAST_IMPORT_S))
 
     async def call(self, line: object) -> Json:
         if self._process is None:
@@ -153,6 +166,12 @@ class _Host:
                 f"cannot be run with {self._python}, which wrote {line[:200]!r} on starting"
             ) from None
         self.readings += map(tuple, answer.pop("read", ()))
+        if answer.pop("is_spent", False):
+            # It could not be copied, so the next call needs a new one. Perhaps a preloaded library is why.
+            await self._kill()
+            self._process, self._setup["may_preload"] = None, False
+        if "way_out" in answer:
+            raise FunctionError(f"{self._function} {answer['error']}", WayOut[answer["way_out"]])
         if "error" in answer:
             raise self._error(answer["error"])
         return answer

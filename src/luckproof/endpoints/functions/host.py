@@ -2,7 +2,8 @@
 
 Its first line in holds the frozen code. Its first line out says whether the function could be imported, and
 each line which files it has read since.
-It may run in the user's own environment, so it imports only the standard library, and keeps to Python 3.9.
+It may run in the user's own environment. So it and its neighbours import only the standard library and each
+other, and keep to Python 3.9.
 """
 
 from __future__ import annotations
@@ -16,15 +17,21 @@ import json
 import os
 import queue
 import re
+import signal
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, TextIO
+
+from .copies import Original
+from .descriptors import NO_FILES
+from .stores import Stores
 
 Json = dict[str, Any]
 GRACE_S = 5
@@ -35,6 +42,7 @@ Reading = tuple[str, str, str]
 OWN_OUTPUT = "own output"
 _LARGEST_HASHED = 2**26
 _CLOCK_TICK_S = 0.01
+_INSTALLED = "/lib/python"
 _PROVIDERS_KEY = re.compile(
     r"(?!HOSTED_VLLM|VLLM|LLAMA|LM_STUDIO|OLLAMA)\w+_API_KEY"
     r"|ANTHROPIC_AUTH_TOKEN|AWS_BEARER_TOKEN_BEDROCK|AWS_ACCESS_KEY_ID|GOOGLE_APPLICATION_CREDENTIALS"
@@ -57,8 +65,8 @@ def fingerprint(path: str) -> str:
 class _Readings:
     """The modules that this process imports and the files that it opens, which Python tells its hooks of."""
 
-    def __init__(self) -> None:
-        self._root = f"{Path.cwd()}/"
+    def __init__(self, stores: Stores) -> None:
+        self._root, self._stores = f"{Path.cwd()}/", stores
         self._modules = set(sys.modules)
         self._versions: dict[str, object] = {}
         self._new: queue.SimpleQueue[Reading] = queue.SimpleQueue()
@@ -70,24 +78,29 @@ class _Readings:
         """Those since the last time."""
         for name in {own_module, *(set(sys.modules) - self._modules)}:
             self._modules.add(name)
-            # A lazy module would load itself if it were asked in the usual way.
-            path = inspect.getattr_static(sys.modules.get(name), "__file__", None)
+            path = _file_of(name)
             if isinstance(path, str) and name not in self._versions:
-                self._note(path, name=name)
+                self._note(path, os.O_RDONLY, name)
         return [self._new.get() for _ in range(self._new.qsize())]
 
     def _hook(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int):
-            self._note(arguments[0], is_written=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+            self._note(arguments[0], arguments[2])
         elif event == "os.rename":
-            self._note(arguments[1], is_written=True)
+            self._note(arguments[1], os.O_WRONLY | os.O_TRUNC)
+        elif event == "sqlite3.connect":
+            file = re.sub(r"^file:([^?]*).*", r"\1", os.fsdecode(arguments[0]))
+            self._stores.opened(os.path.normpath(Path(file).absolute()), os.O_RDWR)
 
-    def _note(self, given: Any, name: str = "", is_written: bool = False) -> None:
+    def _note(self, given: Any, flags: int, name: str = "") -> None:
         if getattr(self._hashing, "now", False):
             return
         whole = os.path.normpath(Path(os.fsdecode(given)).absolute())
-        if whole.startswith(("/proc/", "/sys/", "/dev/")) or "__pycache__" in whole:
+        if whole.startswith(NO_FILES) or "__pycache__" in whole:
             return
+        if not name:
+            self._stores.opened(whole, flags)
+        is_written = flags & os.O_ACCMODE != os.O_RDONLY
         path = whole.removeprefix(self._root)  # The folder may be moved.
         try:
             stat = Path(whole).stat()
@@ -110,6 +123,7 @@ class _Reach:
 
     def __init__(self) -> None:
         self._went_public = self._went_out = False
+        self.are_forks_ours = False
         sys.addaudithook(self._hook)
 
     @property
@@ -122,10 +136,54 @@ class _Reach:
             self._went_out = True
             with suppress(ValueError):
                 self._went_public |= ipaddress.ip_address(arguments[1][0]).is_global
-        elif event in ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork") or (
+        elif event == "os.fork":
+            self._went_out |= not self.are_forks_ours
+        elif event in ("subprocess.Popen", "os.system", "os.posix_spawn") or (
             event == "import" and "-packages" in str(arguments[1])
         ):
             self._went_out = True  # Another program, or a compiled library, connects unseen.
+
+
+class _Function:
+    """The user's function, imported, and what watches it."""
+
+    def __init__(self, name: str, setup: Json) -> None:
+        self._module, self._stores = name.partition(":")[0], Stores(setup["notes"], setup["is_only_process"])
+        self._readings, self._reach = _Readings(self._stores), _Reach()
+        self._function = _load(name, **setup["code"])
+        self._reach.are_forks_ours = True
+        self._loop = cache(asyncio.new_event_loop)  # Only one: an async client keeps its connections on it.
+
+    def readings(self) -> list[Reading]:
+        return self._readings.take(self._module)
+
+    def traces(self) -> Json:
+        return {"read": self.readings(), "may_spend": self._reach.may_spend}
+
+    def call(self, line: str) -> Json:
+        try:
+            self._readings.call_began, self._reach.are_forks_ours = time.time(), False
+            argument, takes_json = json.loads(line)
+            entry = self._function(argument)
+            entry = self._loop().run_until_complete(entry) if inspect.isawaitable(entry) else entry
+            return _answer(_as_text(entry) if takes_json else entry)
+        except (Exception, SystemExit) as error:
+            return {"error": f"raised {_described(error)}"}
+
+    def call_alone(self, line: str, original: Original) -> Json:
+        """The answer of a process's only call, with the installed libraries that it has loaded."""
+        imported, search_path = set(sys.modules), list(sys.path)
+        self._stores.begin_call()
+        answer = original.only_call(partial(self.call, line)) | self.traces()
+        new = [name for name in list(sys.modules) if name not in imported and sys.path == search_path]
+        libraries = [name for name in new if _INSTALLED in str(_file_of(name))]
+        answer["loaded"] = {"libraries": libraries, "variables": dict(os.environ)}
+        return answer | self._stores.end_call([json.loads(line), answer.get("entry"), answer.get("store")])
+
+
+def _file_of(module: str) -> object:
+    """A module's path. A lazy one would load itself if it were asked in the usual way."""
+    return inspect.getattr_static(sys.modules.get(module), "__file__", None)
 
 
 def serve(name: str) -> None:
@@ -139,25 +197,24 @@ def serve(name: str) -> None:
     def send(answer: Json) -> None:
         print(json.dumps(answer), file=answers, flush=True)
 
-    readings, reach, module = _Readings(), _Reach(), name.partition(":")[0]
+    setup, original = json.loads(lines.get()), Original()
     try:
-        function = _load(name, **json.loads(lines.get()))
+        function = _Function(name, setup)
     except (Exception, SystemExit) as error:
         send({"error": f"cannot be loaded: {_described(error)}"})
         return
-    send({"read": readings.take(module)})
-    loop = asyncio.new_event_loop()  # One for all calls: an async client keeps its connections on it.
+    send({"read": function.readings()})
+    loaded: Json = {"libraries": [], "variables": {}}
     while line := lines.get():
-        try:
-            readings.call_began = time.time()
-            argument, takes_json = json.loads(line)
-            entry = function(argument)
-            entry = loop.run_until_complete(entry) if inspect.isawaitable(entry) else entry
-            answer = _answer(_as_text(entry) if takes_json else entry)
-        except (Exception, SystemExit) as error:
-            answer = {"error": f"raised {_described(error)}"}
-        send(answer | {"read": readings.take(module), "may_spend": reach.may_spend})
-    loop.close()
+        if setup["is_stateless"]:
+            send(function.call(line) | function.traces())
+            continue
+        original.prepare(loaded["libraries"] if setup["may_preload"] else [], loaded["variables"])
+        is_copied, read_before = original.can_be_copied(), function.readings()
+        call = partial(function.call_alone, line, original)
+        answer = original.in_a_copy(call) if is_copied else call()
+        loaded = answer.pop("loaded", loaded)
+        send(answer | {"read": read_before + answer.get("read", []), "is_spent": not is_copied})
 
 
 def _listen(requests: TextIO, lines: queue.SimpleQueue[str]) -> None:
@@ -166,7 +223,7 @@ def _listen(requests: TextIO, lines: queue.SimpleQueue[str]) -> None:
     lines.put("")
     # The parent is done or dead. A function that hangs must not outlive it.
     time.sleep(GRACE_S)
-    os._exit(1)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _run_frozen(root: Path, modules: dict[str, str]) -> None:
@@ -252,7 +309,3 @@ def _described(error: BaseException) -> str:
             place = f" at {Path(frame.filename).name}:{frame.lineno}"
             break
     return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:2000]}"
-
-
-if __name__ == "__main__":
-    serve(sys.argv[1])
