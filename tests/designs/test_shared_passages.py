@@ -59,6 +59,10 @@ def test_other_tables_need_no_choice(study, keys):
     assert not registration_faults(design(study, **keys))
 
 
+def test_rows_without_a_passage_share_none():
+    assert analysed({"context": [f"On {row}." if row % 2 else "None" for row in range(60)]}) == ("effect", 60)
+
+
 def analysed(columns, world="item", **options):
     """The new arm wins on five passages, and loses on the sixth."""
     old = pd.DataFrame({"item": range(60), "arm": "old", "score": [0] * 50 + [1] * 10, **columns})

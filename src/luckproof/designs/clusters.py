@@ -19,6 +19,7 @@ from luckproof.protocol.calls import Key, Reply, Request
 Groups = list[list[int]]
 """Groups of worlds, by their numbers. A world that stands alone is left out."""
 _PASSAGE = re.compile(r"(passage|paragraph|document|article|story|context)([._ ]?(id|text|title))?", re.I)
+_NO_PASSAGE = ("", "none", "n/a", "na", "null", "-")
 _SHORTEST_PASSAGE = 150
 _FEWEST_SHARING = 0.1
 """The least share of rows that must repeat a passage. A few stray twins hardly narrow an interval."""
@@ -72,7 +73,8 @@ def passage_mark(column: str, value: object) -> int | None:
     """A hash of a cell that is a passage, by its length or by its column's name."""
     text = "" if value is None else str(value).strip()
     is_long = isinstance(value, str) and len(text) >= _SHORTEST_PASSAGE
-    return hash(text) if is_long or (text and _PASSAGE.fullmatch(column)) else None
+    is_named = _PASSAGE.fullmatch(column) and text.lower() not in _NO_PASSAGE
+    return hash(text) if is_long or is_named else None
 
 
 def share_passages(marks: Collection[int | None], conditions: int = 1) -> bool:
