@@ -175,3 +175,9 @@ def test_a_dealt_factor_is_balanced_on_task_and_order(study):
     counts = Counter((world["domain"], world["better_first"], world["anchor"]) for world in worlds)
     assert (len(counts), set(counts.values())) == (16 * 2 * 2, {4})
     assert len({world["anchor"] for world in worlds[::2]}) == 2
+
+
+@pytest.mark.parametrize("above", ["# Exported on 1 May, 2026, by me", "# By me, today\n# CC BY"])
+def test_a_comment_above_the_names_is_called_one(above):
+    with pytest.raises(InputError, match="this is a comment"):
+        typed_csv(f"{above}\nriver,km\nNile,6650\n", "worlds/rivers.csv", (), True)

@@ -120,6 +120,10 @@ def check_header(header: list[str], lines: list[Line], where: Place) -> None:
     path, names = where.file, [name for name in header if name]
     if len(header) > MAX_COLUMNS:
         raise InputError(f"it has more columns than the limit of {MAX_COLUMNS}.", where)
+    below = lines[0][1] if lines else header
+    is_ragged = any(header[len(below) :]) or any(below[len(header) :])
+    if is_ragged and re.match("#.", header[0]):
+        raise InputError("this is a comment.", where, _NAMES_FIRST)
     if len(names) == 1 and sum(map(bool, lines[0][1])) > 1:
         raise InputError(_TITLE, where, _NAMES_FIRST)
     if twice := next((name for name in names if names.count(name) > 1), None):

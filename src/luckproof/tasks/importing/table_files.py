@@ -186,9 +186,7 @@ def from_csv(path: Path, name: str) -> Source:
 
     start = list(islice(lines(0), 2))
     header, where = _header(start, name)
-    _, below = start[1]
-    is_ragged = any(header[len(below) :]) or any(below[len(header) :])
-    if first.startswith("#") and (len(header) == 1 or (is_ragged and header[0] != "#")):
+    if len(header) == 1 and first.startswith("#"):
         raise InputError("this is a comment.", where, "Delete what stands above the columns' names.")
     _require_few_rows(path, name, lines(1))
     check_header(header, start[1:], where)
