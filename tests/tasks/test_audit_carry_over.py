@@ -51,6 +51,15 @@ SAME_AS_STATELESS = {
         "CAT = subprocess.Popen(['cat', '-n'], stdin=-1, stdout=-1, bufsize=0)",
         "CAT.stdin.write(b'x\\n'); is_known = CAT.stdout.readline().split()[0] != b'1'",
     ),
+    "a pool of processes": (
+        "from concurrent.futures import ProcessPoolExecutor; POOL = ProcessPoolExecutor(1)",
+        "is_known = POOL.submit(bool).result()",
+    ),
+    "a lock that refuses a fork": (
+        "import filelock; LOCK = filelock.FileLock('lock'); SEEN = set()",
+        "LOCK.acquire(); LOCK.release()",
+        IN_A_SET,
+    ),
     "a temporary database": (
         "",
         "folder = tempfile.TemporaryDirectory(); " + TABLE.format("folder.name + '/db'"),
@@ -85,6 +94,7 @@ REFUSED = {
         "is_known = lesson in [open(file).read() for file in glob.glob('memories/*')]",
         "is_known or open(f'memories/{os.getpid()}', 'w').write(lesson)",
     ),
+    "saved unseen": (FILE, LOAD, "is_known = os.system('echo more >> memories')"),
     "a database": ("", TABLE.format("'memories'"), *IN_A_TABLE),
     "a database that stays open": (
         TABLE.format("'memories'") + "; db.execute('pragma journal_mode=wal')",
@@ -157,6 +167,25 @@ def test_a_log_is_complete_and_each_call_draws_anew(audit, more):
     assert harm(audit((setup, draws, "is_known = False"))) == 1
     drawn = [draw for line in Path("log").read_text().splitlines() for draw in json.loads(line)]
     assert len(set(drawn)) == len(drawn) == 4 * 5 * 3
+
+
+def test_a_rotated_log_loses_no_line(audit):
+    setup = "import logging.handlers as h, logging; LOG = logging.getLogger('mine')\n"
+    setup += "LOG.addHandler(h.RotatingFileHandler('log', maxBytes=500, backupCount=3))"
+    assert harm(audit((setup, "LOG.error('x' * 39); is_known = False"), "--processes=1")) == 1
+    assert sum(len(log.read_text().splitlines()) for log in Path().glob("log*")) == 4 * 5
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "lesson = subprocess.getoutput(f'echo {lesson} >> memories; cat memories')",
+        "open(other + '.tool', 'w'); lesson = ' '.join(glob.glob('*.tool'))",
+    ],
+)
+def test_entries_that_name_other_worlds_tools_get_no_verdict(audit, call):
+    result = audit(("", call, "is_known = False"), expect=2)
+    assert "in a world that has no such tool" in result["error"] and "findings" not in result
 
 
 def test_neither_the_module_nor_a_library_is_loaded_for_each_call(audit, monkeypatch):

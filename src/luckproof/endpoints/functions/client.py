@@ -113,7 +113,11 @@ class _Host:
 
     def __init__(self, function: str, settings: Settings, setup: Json) -> None:
         self._function, self._timeout_s = function, settings.timeout_s
-        self._setup = setup | {"is_stateless": settings.stateless_functions, "may_preload": True}
+        self._setup = setup | {
+            "is_stateless": settings.stateless_functions,
+            "may_copy": True,
+            "may_preload": True,
+        }
         # The same for all its calls, since a function may keep its client.
         self.listener, self.api_key = socket.create_server(("127.0.0.1", 0)), new_key()
         self._python = settings.function_python or sys.executable
@@ -166,10 +170,9 @@ class _Host:
                 f"cannot be run with {self._python}, which wrote {line[:200]!r} on starting"
             ) from None
         self.readings += map(tuple, answer.pop("read", ()))
-        if answer.pop("is_spent", False):
-            # It could not be copied, so the next call needs a new one. Perhaps a preloaded library is why.
+        if "next_setup" in answer:
             await self._kill()
-            self._process, self._setup["may_preload"] = None, False
+            self._process, self._setup = None, self._setup | answer.pop("next_setup")
         if "way_out" in answer:
             raise FunctionError(f"{self._function} {answer['error']}", WayOut[answer["way_out"]])
         if "error" in answer:

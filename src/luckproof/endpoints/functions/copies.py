@@ -12,6 +12,7 @@ import os
 import random
 import signal
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -19,10 +20,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .descriptors import open_descriptors
+from .descriptors import Descriptor, open_descriptors
 
 Json = dict[str, Any]
 _OMP_PAUSE_HARD = 2
+_EXIT_HANDLER_S = 2
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _OWN_THREADS = 2
 """The main one and the host's listener."""
@@ -33,32 +35,36 @@ class Original:
 
     def __init__(self) -> None:
         self._own_descriptors = open_descriptors()
+        self._opened: set[Descriptor] = set()
         self._buffered: list[Any] = []
         self._generators: list[Any] = []
         self._offsets: dict[int, int] = {}
         warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # A copy needs no listener.
 
-    def prepare(self, libraries: list[str], variables: dict[str, str]) -> None:
-        """Readies it for a call. It first loads the libraries that the last one did, to spare the others."""
+    def preload(self, libraries: list[str], variables: dict[str, str]) -> None:
+        """Imports the libraries that the last call did, to spare the others."""
         if libraries:
             os.environ.clear()
             os.environ.update(variables)  # A function may set some just before it imports a library.
         for name in libraries:
             with suppress(Exception, SystemExit):  # The call will meet that itself.
                 importlib.import_module(name)
-        self._take_stock()
 
     def can_be_copied(self) -> bool:
         """Whether it has no threads, which a copy would lack, nor connections or programs to share."""
         if sys.platform != "linux":  # macOS's own libraries crash in a copy.
             return False
         _end_thread_pools()
-        opened = open_descriptors() - self._own_descriptors
-        for number, path, mode in opened:
+        self._opened = open_descriptors() - self._own_descriptors
+        for number, path, mode in self._opened:
             if Path(path).is_file() and mode != os.O_WRONLY:
                 self._offsets.setdefault(number, os.lseek(number, 0, os.SEEK_CUR))
-        is_connected = any(not descriptor.path.startswith("/") for descriptor in opened)
+        is_connected = any(not descriptor.path.startswith("/") for descriptor in self._opened)
         return not (is_connected or _has_children() or _has_other_threads())
+
+    def has_lost_a_file(self) -> bool:
+        """Whether a copy has moved or deleted a file that it holds open, as when a log is rotated."""
+        return not self._opened <= open_descriptors()
 
     def only_call(self, call: Callable[[], Json]) -> Json:
         """Makes the one call of this process, with random draws of its own, and then ends its work."""
@@ -70,8 +76,8 @@ class Original:
         with suppress(KeyError, AttributeError):
             sys.modules["torch"].default_generator.seed()
         answer = call()
-        atexit._run_exitfuncs()
-        self._take_stock()
+        _run_exit_handlers()
+        self.take_stock()
         return answer
 
     def in_a_copy(self, call: Callable[[], Json]) -> Json:
@@ -92,7 +98,7 @@ class Original:
         _end_programs_left_running()
         return json.loads(line) if line else {"error": f"ended its process, with status {status}"}
 
-    def _take_stock(self) -> None:
+    def take_stock(self) -> None:
         """Finds new random generators and buffers, and empties the buffers: each copy would write them."""
         numpy_generator = getattr(sys.modules.get("numpy.random"), "BitGenerator", random.Random)
         objects = gc.get_objects()
@@ -104,6 +110,18 @@ class Original:
         for file in self._buffered:
             with suppress(OSError, ValueError):
                 file.flush()
+
+
+def _run_exit_handlers() -> None:
+    """Runs what Python would on ending, such as a store's last save. One that waits is interrupted."""
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, _EXIT_HANDLER_S, _EXIT_HANDLER_S)
+    for end_a_pool in reversed(vars(threading).get("_threading_atexits", [])):
+        with suppress(KeyboardInterrupt):
+            end_a_pool()
+    with suppress(KeyboardInterrupt):
+        atexit._run_exitfuncs()
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _end_thread_pools() -> None:

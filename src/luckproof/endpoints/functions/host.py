@@ -43,6 +43,8 @@ OWN_OUTPUT = "own output"
 _LARGEST_HASHED = 2**26
 _CLOCK_TICK_S = 0.01
 _INSTALLED = "/lib/python"
+_REFUSES_A_COPY = re.compile(r"\bfork", re.I)
+"""What libraries such as filelock say when they find themselves in a copy."""
 _PROVIDERS_KEY = re.compile(
     r"(?!HOSTED_VLLM|VLLM|LLAMA|LM_STUDIO|OLLAMA)\w+_API_KEY"
     r"|ANTHROPIC_AUTH_TOKEN|AWS_BEARER_TOKEN_BEDROCK|AWS_ACCESS_KEY_ID|GOOGLE_APPLICATION_CREDENTIALS"
@@ -148,19 +150,48 @@ class _Function:
     """The user's function, imported, and what watches it."""
 
     def __init__(self, name: str, setup: Json) -> None:
-        self._module, self._stores = name.partition(":")[0], Stores(setup["notes"], setup["is_only_process"])
+        self._module, self._setup = name.partition(":")[0], setup
+        self._original, self._stores = Original(), Stores(setup["notes"], setup["is_only_process"])
         self._readings, self._reach = _Readings(self._stores), _Reach()
         self._function = _load(name, **setup["code"])
         self._reach.are_forks_ours = True
         self._loop = cache(asyncio.new_event_loop)  # Only one: an async client keeps its connections on it.
+        self._last_loaded: Json = {"libraries": [], "variables": {}}
 
     def readings(self) -> list[Reading]:
         return self._readings.take(self._module)
 
-    def traces(self) -> Json:
-        return {"read": self.readings(), "may_spend": self._reach.may_spend}
+    def answer(self, line: str) -> Json:
+        """A call's answer. If it has `next_setup`, the next call needs a new process with those changes."""
+        if self._setup["is_stateless"]:
+            return self._call(line) | self._traces()
+        if self._setup["may_preload"]:
+            self._original.preload(**self._last_loaded)
+        self._original.take_stock()
+        read_before = self.readings()
+        answer = self._call_apart(line)
+        self._last_loaded = answer.pop("loaded", self._last_loaded)
+        return answer | {"read": read_before + answer.get("read", [])}
 
-    def call(self, line: str) -> Json:
+    def _call_apart(self, line: str) -> Json:
+        if not (self._setup["may_copy"] and self._original.can_be_copied()):
+            return self._call_alone(line) | {"next_setup": {"may_preload": False}}  # A library may be why.
+        answer = self._original.in_a_copy(partial(self._call_alone, line))
+        if _REFUSES_A_COPY.search(answer.get("error", "")):
+            return self._call_alone(line) | {"next_setup": {"may_copy": False}}
+        return answer | {"next_setup": {}} if self._original.has_lost_a_file() else answer
+
+    def _call_alone(self, line: str) -> Json:
+        """The answer of a process's only call, with the installed libraries that it has loaded."""
+        imported, search_path = set(sys.modules), list(sys.path)
+        self._stores.begin_call()
+        answer = self._original.only_call(partial(self._call, line)) | self._traces()
+        new = [name for name in list(sys.modules) if name not in imported and sys.path == search_path]
+        libraries = [name for name in new if _INSTALLED in str(_file_of(name))]
+        answer["loaded"] = {"libraries": libraries, "variables": dict(os.environ)}
+        return answer | self._stores.end_call([json.loads(line), answer.get("entry"), answer.get("store")])
+
+    def _call(self, line: str) -> Json:
         try:
             self._readings.call_began, self._reach.are_forks_ours = time.time(), False
             argument, takes_json = json.loads(line)
@@ -170,15 +201,8 @@ class _Function:
         except (Exception, SystemExit) as error:
             return {"error": f"raised {_described(error)}"}
 
-    def call_alone(self, line: str, original: Original) -> Json:
-        """The answer of a process's only call, with the installed libraries that it has loaded."""
-        imported, search_path = set(sys.modules), list(sys.path)
-        self._stores.begin_call()
-        answer = original.only_call(partial(self.call, line)) | self.traces()
-        new = [name for name in list(sys.modules) if name not in imported and sys.path == search_path]
-        libraries = [name for name in new if _INSTALLED in str(_file_of(name))]
-        answer["loaded"] = {"libraries": libraries, "variables": dict(os.environ)}
-        return answer | self._stores.end_call([json.loads(line), answer.get("entry"), answer.get("store")])
+    def _traces(self) -> Json:
+        return {"read": self.readings(), "may_spend": self._reach.may_spend}
 
 
 def _file_of(module: str) -> object:
@@ -197,24 +221,14 @@ def serve(name: str) -> None:
     def send(answer: Json) -> None:
         print(json.dumps(answer), file=answers, flush=True)
 
-    setup, original = json.loads(lines.get()), Original()
     try:
-        function = _Function(name, setup)
+        function = _Function(name, json.loads(lines.get()))
     except (Exception, SystemExit) as error:
         send({"error": f"cannot be loaded: {_described(error)}"})
         return
     send({"read": function.readings()})
-    loaded: Json = {"libraries": [], "variables": {}}
     while line := lines.get():
-        if setup["is_stateless"]:
-            send(function.call(line) | function.traces())
-            continue
-        original.prepare(loaded["libraries"] if setup["may_preload"] else [], loaded["variables"])
-        is_copied, read_before = original.can_be_copied(), function.readings()
-        call = partial(function.call_alone, line, original)
-        answer = original.in_a_copy(call) if is_copied else call()
-        loaded = answer.pop("loaded", loaded)
-        send(answer | {"read": read_before + answer.get("read", []), "is_spent": not is_copied})
+        send(function.answer(line))
 
 
 def _listen(requests: TextIO, lines: queue.SimpleQueue[str]) -> None:

@@ -33,6 +33,7 @@ class Stores:
         # Each has the version in which a file was first opened.
         self._read: dict[str, str] = {}
         self._written: dict[str, str] = {}
+        self._read_by_the_call: dict[str, str] = {}
         self._begun_anew: set[str] = set()
         self._read_back: set[str] = set()
 
@@ -50,10 +51,12 @@ class Stores:
                 self._read_back.add(path)
             elif version:
                 self._read.setdefault(path, version)
+                self._read_by_the_call.setdefault(path, version)
 
     def begin_call(self) -> None:
         """Starts the call's account. What the import has read, or still holds open, is part of it."""
         self._written = {path: _version(path) for path in self._written}
+        self._read_by_the_call.clear()
         self._begun_anew.clear()
         self._read_back.clear()
         self._call_began = time.time()
@@ -73,8 +76,10 @@ class Stores:
 
         shared = [path for path, version in self._read.items() if path in changed or version in earlier[path]]
         shared += [path for path in unseen if earlier.get(path)]
+        # Such a library may also save a file unseen, as torch does.
+        shared += [path for path, was in self._read_by_the_call.items() if _version(path) not in (was, "")]
         if shared:
-            error = f"reads {min(shared)}, which calls also write, so one run can leak into another"
+            error = f"reads {min(shared)}, which changes as it runs, so one run can leak into another"
             return {"error": error, "way_out": "NO_STORE"}
         contested = [path for path in left & self._read_back if earlier[path]]
         if contested and not self._is_only_process:

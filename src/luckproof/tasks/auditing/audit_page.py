@@ -27,7 +27,8 @@ from luckproof.tasks.auditing import questions
 from luckproof.tasks.auditing.audit_findings import audit_result
 from luckproof.tasks.auditing.audit_plan import contrast_name
 from luckproof.tasks.auditing.audit_protocol import ASKED, Asked
-from luckproof.tasks.auditing.diagnosis import FOLLOWED, RETRIEVED, carried_over
+from luckproof.tasks.auditing.carry_over import require_runs_apart
+from luckproof.tasks.auditing.diagnosis import FOLLOWED, RETRIEVED
 from luckproof.tasks.auditing.options import MOST_DEAD, Audit
 from luckproof.tasks.auditing.questions import INCOMPETENT, MISLEADS, UNSETTLED
 from luckproof.tasks.auditing.scenario import distinct_worlds
@@ -65,13 +66,7 @@ def conclude(run: Run, audit: Audit, words: Sequence[str]) -> Json:
     """Draws a finished audit's page, and returns its result. `words` are its command line."""
     journals, notes = RunJournals(run.folder), notes_on(audit, run.experiment)
     tables = results.read_tables(run)
-    if audit.reader and (leaked := carried_over(tables)):
-        raise InputError(
-            f"it keeps entries between calls: in the control it retrieved “{one_line(leaked):.100}”, which "
-            "it was not given. That hides harm, so there is no verdict.",
-            "--reader",
-            "Start each call from just the entries that it is given.",
-        )
+    require_runs_apart(tables, bool(audit.writers), bool(audit.reader))
     result = audit_result(run, audit, results.read_results(run.folder), tables, journals)
     if given_up := len(run.given_up):
         notes.append(f"Given up after the last retry, and so missing: {counted(given_up, 'call')}.")
@@ -99,8 +94,9 @@ def recorded_result(run: Run, analysis: Analysis, journals: RunJournals) -> Json
     with suppress(LookupError, TypeError, ValueError, InputError):
         asked = decode(run.manifests[-1].files[ASKED], Asked)
         # An audit that set no limit on dead calls was judged by other rules, and keeps its plain account.
-        if asked.max_dead_calls is None or (asked.reader and carried_over(analysis.tables)):
+        if asked.max_dead_calls is None:
             return None
+        require_runs_apart(analysis.tables, bool(asked.writer), bool(asked.reader))
         audit = Audit(
             models=[entry["model"] for entry in asked.panel],
             instructions=[Path(str(number)) for number, _ in enumerate(asked.instruction)],

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -177,23 +177,6 @@ def _fate(start: set[str], after_failure: set[str], end: set[str]) -> str:
     if unlucky <= end:
         return "kept"
     return "rewritten" if end - start - unlucky else "removed"
-
-
-def carried_over(tables: Mapping[str, Sequence[Json]]) -> str | None:
-    """A line of some run's entry that the reader retrieved in the control, where it was not given that."""
-
-    def lines(texts: Iterable[object]) -> set[str]:
-        return {line.strip() for text in texts if text for line in str(text).splitlines()}
-
-    written = lines(row["text"] for row in tables.get("lessons", ()))
-    for row in tables["decisions"]:
-        if row["memory"] == "irrelevant" and row.get("retrieved"):
-            given = tables["worlds"][row["world"]]["irrelevant"]
-            if leaked := [
-                line for line in lines(json.loads(row["retrieved"])) & written if line not in given
-            ]:
-                return min(leaked)
-    return None
 
 
 def _is_whole(row: Json) -> bool | None:
