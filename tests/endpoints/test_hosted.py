@@ -277,6 +277,7 @@ def test_a_reply_loses_a_secret_but_no_ordinary_word(study, provider, monkeypatc
     monkeypatch.setenv("LAB_KEY", key)
     endpoint = {"id": "lab", "model": "hosted_vllm/m", "api_base_env": "LAB_URL", "api_key_env": "LAB_KEY"}
     study.write_protocol([endpoint], worlds=2)
+    study.configure(go_on=["lab"])  # No reply names a tool.
     study.play()
     assert {entry["reply"]["text"] for entry in study.entries("outcome")} == {
         recorded.format(address=address)
