@@ -13,13 +13,14 @@ from stand_ins.provider import Provider
 from luckproof.cli import main
 
 WRITER = """
-import json, pathlib, subprocess, tempfile
+import json, pathlib, subprocess, tempfile, time
 
 def write(run):
     import rules  # Only when it is called.
     with open("own.log", "a") as log:
         log.write("x")
-    pathlib.Path("own.log").read_text()
+    pathlib.Path("scratch").write_text(str(time.time()))
+    pathlib.Path("scratch").read_text()
     with tempfile.TemporaryDirectory() as scratch:
         pathlib.Path(scratch, "note").write_text(run["tool"])
     subprocess.run("echo $$ > from-a-program", shell=True)

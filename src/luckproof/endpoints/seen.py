@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from luckproof.endpoints.functions.host import OWN_OUTPUT, Reading, fingerprint
+from luckproof.endpoints.functions.readings import OWN_OUTPUT, Reading, fingerprint
 from luckproof.protocol.files import write_atomically
 from luckproof.protocol.materials import sha256_text
 from luckproof.protocol.protocols import Endpoint

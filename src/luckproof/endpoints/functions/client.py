@@ -18,7 +18,8 @@ from pathlib import Path
 from luckproof.endpoints.attempt import Attempt, Fault
 from luckproof.endpoints.caller import Recorder
 from luckproof.endpoints.functions import start
-from luckproof.endpoints.functions.host import GRACE_S, MAX_ENTRY_CHARACTERS, Reading
+from luckproof.endpoints.functions.host import GRACE_S, MAX_ENTRY_CHARACTERS
+from luckproof.endpoints.functions.readings import Reading
 from luckproof.endpoints.hosted.translate import users_environment
 from luckproof.endpoints.seen import Seen
 from luckproof.endpoints.sessions.gateway import Gateway, addresses, new_key
@@ -53,7 +54,7 @@ class Functions:
         self._root = root.resolve()
         self._modules = {path: text for path, text in frozen.items() if path.endswith(".py")}
         self.processes = min(concurrency, settings.function_processes or USUAL_PROCESSES)
-        self._notes = recorder.journal.path.parents[2].resolve() / "work/left-by-calls-1"
+        self._notes = self._seen.folder.resolve() / "left-by-calls"
         self._noted: set[Reading] = set()
         self._idle: dict[str, list[_Host]] = defaultdict(list)
 

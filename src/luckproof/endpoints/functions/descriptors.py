@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-NO_FILES = ("/proc/", "/sys/", "/dev/")
-
 
 class Descriptor(NamedTuple):
     number: int

@@ -9,7 +9,6 @@ other, and keep to Python 3.9.
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import importlib
 import inspect
 import ipaddress
@@ -30,18 +29,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from .copies import Original
-from .descriptors import NO_FILES
+from .readings import Reading, Readings, file_of
 from .stores import Stores
 
 Json = dict[str, Any]
 GRACE_S = 5
 MAX_ENTRY_CHARACTERS = 2**20
 
-Reading = tuple[str, str, str]
-"""A module's name or a file's path; its path; and its fingerprint, or OWN_OUTPUT."""
-OWN_OUTPUT = "own output"
-_LARGEST_HASHED = 2**26
-_CLOCK_TICK_S = 0.01
 _INSTALLED = "/lib/python"
 _REFUSES_A_COPY = re.compile(r"\bfork", re.I)
 """What libraries such as filelock say when they find themselves in a copy."""
@@ -49,75 +43,6 @@ _PROVIDERS_KEY = re.compile(
     r"(?!HOSTED_VLLM|VLLM|LLAMA|LM_STUDIO|OLLAMA)\w+_API_KEY"
     r"|ANTHROPIC_AUTH_TOKEN|AWS_BEARER_TOKEN_BEDROCK|AWS_ACCESS_KEY_ID|GOOGLE_APPLICATION_CREDENTIALS"
 )
-
-
-def fingerprint(path: str) -> str:
-    """A file's hash. One as large as a model's weights goes by its size and date."""
-    try:
-        if not Path(path).is_file():
-            return "absent"
-        stat = Path(path).stat()
-        if stat.st_size > _LARGEST_HASHED:
-            return f"{stat.st_size}@{stat.st_mtime_ns}"
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    except OSError:
-        return "unreadable"
-
-
-class _Readings:
-    """The modules that this process imports and the files that it opens, which Python tells its hooks of."""
-
-    def __init__(self, stores: Stores) -> None:
-        self._root, self._stores = f"{Path.cwd()}/", stores
-        self._modules = set(sys.modules)
-        self._versions: dict[str, object] = {}
-        self._new: queue.SimpleQueue[Reading] = queue.SimpleQueue()
-        self._hashing = threading.local()
-        self.call_began = float("inf")
-        sys.addaudithook(self._hook)
-
-    def take(self, own_module: str) -> list[Reading]:
-        """Those since the last time."""
-        for name in {own_module, *(set(sys.modules) - self._modules)}:
-            self._modules.add(name)
-            path = _file_of(name)
-            if isinstance(path, str) and name not in self._versions:
-                self._note(path, os.O_RDONLY, name)
-        return [self._new.get() for _ in range(self._new.qsize())]
-
-    def _hook(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int):
-            self._note(arguments[0], arguments[2])
-        elif event == "os.rename":
-            self._note(arguments[1], os.O_WRONLY | os.O_TRUNC)
-        elif event == "sqlite3.connect":
-            file = re.sub(r"^file:([^?]*).*", r"\1", os.fsdecode(arguments[0]))
-            self._stores.opened(os.path.normpath(Path(file).absolute()), os.O_RDWR)
-
-    def _note(self, given: Any, flags: int, name: str = "") -> None:
-        if getattr(self._hashing, "now", False):
-            return
-        whole = os.path.normpath(Path(os.fsdecode(given)).absolute())
-        if whole.startswith(NO_FILES) or "__pycache__" in whole:
-            return
-        if not name:
-            self._stores.opened(whole, flags)
-        is_written = flags & os.O_ACCMODE != os.O_RDONLY
-        path = whole.removeprefix(self._root)  # The folder may be moved.
-        try:
-            stat = Path(whole).stat()
-            version: object = (stat.st_size, stat.st_mtime_ns)
-            # Made since this call began, so by a program that the function has started.
-            is_written |= not name and self.call_began - _CLOCK_TICK_S <= stat.st_mtime <= time.time()
-        except (OSError, ValueError):
-            version = "absent"
-        version = OWN_OUTPUT if is_written else version
-        if self._versions.get(name or path) not in (version, OWN_OUTPUT):
-            self._versions[name or path], self._hashing.now = version, True
-            try:
-                self._new.put((name or path, path, OWN_OUTPUT if is_written else fingerprint(whole)))
-            finally:
-                self._hashing.now = False
 
 
 class _Reach:
@@ -152,7 +77,7 @@ class _Function:
     def __init__(self, name: str, setup: Json) -> None:
         self._module, self._setup = name.partition(":")[0], setup
         self._original, self._stores = Original(), Stores(setup["notes"], setup["is_only_process"])
-        self._readings, self._reach = _Readings(self._stores), _Reach()
+        self._readings, self._reach = Readings(self._stores.opened), _Reach()
         self._function = _load(name, **setup["code"])
         self._reach.are_forks_ours = True
         self._loop = cache(asyncio.new_event_loop)  # Only one: an async client keeps its connections on it.
@@ -187,7 +112,7 @@ class _Function:
         self._stores.begin_call()
         answer = self._original.only_call(partial(self._call, line)) | self._traces()
         new = [name for name in list(sys.modules) if name not in imported and sys.path == search_path]
-        libraries = [name for name in new if _INSTALLED in str(_file_of(name))]
+        libraries = [name for name in new if _INSTALLED in str(file_of(name))]
         answer["loaded"] = {"libraries": libraries, "variables": dict(os.environ)}
         return answer | self._stores.end_call([json.loads(line), answer.get("entry"), answer.get("store")])
 
@@ -203,11 +128,6 @@ class _Function:
 
     def _traces(self) -> Json:
         return {"read": self.readings(), "may_spend": self._reach.may_spend}
-
-
-def _file_of(module: str) -> object:
-    """A module's path. A lazy one would load itself if it were asked in the usual way."""
-    return inspect.getattr_static(sys.modules.get(module), "__file__", None)
 
 
 def serve(name: str) -> None:

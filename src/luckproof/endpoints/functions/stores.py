@@ -15,7 +15,8 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any
 
-from .descriptors import NO_FILES, open_descriptors
+from .descriptors import open_descriptors
+from .readings import NO_FILES
 
 _LEAST_DOWNLOAD_BYTES = 2**16
 """A new file of this size counts as a download, since a vocabulary holds any tool's name."""

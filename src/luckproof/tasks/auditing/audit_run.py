@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from luckproof.endpoints.functions.client import FunctionError, files_loaded
-from luckproof.endpoints.functions.host import Reading
+from luckproof.endpoints.functions.readings import Reading
 from luckproof.endpoints.seen import Seen
 from luckproof.errors import InputError, UnfinishedError
 from luckproof.legacy import audits as old_audits
