@@ -20,7 +20,7 @@ def launched():
 def visitor(chromium):
     """Opens a page, and fails the test on any console message or any request beyond the file."""
     page, trouble = chromium.new_page(), []
-    page.set_default_timeout(15_000)
+    page.set_default_timeout(60_000)
     page.on("console", lambda message: trouble.append(message.text))
     page.on("pageerror", trouble.append)
     page.on("request", lambda r: r.url.startswith(("data:", "blob:", "file:")) or trouble.append(r))

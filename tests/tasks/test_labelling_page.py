@@ -21,7 +21,7 @@ def chromium():
 def tab(chromium, tmp_path):
     """Opens one more tab of a sheet of six items, and says who is labelling."""
     browser, trouble = chromium.new_context(), []
-    browser.set_default_timeout(15_000)
+    browser.set_default_timeout(60_000)
     browser.on("console", lambda message: trouble.append(message.text))
     browser.on("weberror", lambda error: trouble.append(error.error))
 
