@@ -101,7 +101,10 @@ _WAYS_OUT = {
     WayOut.SET_CONTEXT: "Set `num_ctx` with --param to hold your longest prompt and reply, such as 32768.",
     WayOut.RAISE_TIMEOUT: "Raise --timeout and run the same command.",
     WayOut.ONE_PROCESS: "Set --processes to 1 and run the same command: every reply so far is kept.",
-    WayOut.NO_STORE: WayOut.NO_STORE.value.replace("set `stateless_functions`", "add --stateless"),
+    WayOut.NO_STORE: (
+        "Take out of that file what the calls have added. Keep the store in memory, or in a temporary folder "
+        "that each call makes. If no call can find there what another left, add --stateless."
+    ),
 }
 """The ways out of errors, as options: an audit's user has no protocol or workflow to edit."""
 

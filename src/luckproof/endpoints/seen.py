@@ -23,14 +23,17 @@ class Seen:
     def __init__(self, run_folder: Path) -> None:
         self._run_folder = run_folder
         self.folder = run_folder / "work/seen-1"
+        self._noted: set[Reading] = set()
 
     def note_server(self, endpoint: Endpoint) -> None:
         address = _address_in(endpoint.api_base_env or "")
         write_atomically(self.folder / f"{endpoint.id}.server", json.dumps([endpoint.api_base_env, address]))
 
     def note_files(self, readings: Sequence[Reading]) -> None:
-        if readings:
-            write_atomically(self.folder / f"{uuid.uuid4().hex}.files", json.dumps(readings))
+        """Stores those that are new. Each copy of a function's process reports the same ones again."""
+        if new := [reading for reading in readings if reading not in self._noted]:
+            write_atomically(self.folder / f"{uuid.uuid4().hex}.files", json.dumps(new))
+            self._noted.update(new)
 
     def mixed(self, loaded_now: Sequence[Reading] = ()) -> list[str]:
         """The modules and files that the functions have read in more than one version."""

@@ -55,7 +55,6 @@ class Functions:
         self._modules = {path: text for path, text in frozen.items() if path.endswith(".py")}
         self.processes = min(concurrency, settings.function_processes or USUAL_PROCESSES)
         self._notes = self._seen.folder.resolve() / "left-by-calls"
-        self._noted: set[Reading] = set()
         self._idle: dict[str, list[_Host]] = defaultdict(list)
 
     async def close(self) -> None:
@@ -76,17 +75,13 @@ class Functions:
             async with gateway.serving(child.listener.dup(), child.api_key):
                 answer = await child.call([about | request.argument, request.takes_json])
         except FunctionError as error:
-            if error.way_out:
-                return Attempt(Fault("function", str(error), way_out=error.way_out), None)
-            if self.processes > 1 and _LOCKED.search(str(error)):
+            if not error.way_out and self.processes > 1 and _LOCKED.search(str(error)):
                 cause = f"It runs in up to {self.processes} processes, and its store seems to allow one"
                 return Attempt(Fault("function", f"{error}. {cause}", way_out=WayOut.ONE_PROCESS), None)
-            return Attempt(Fault("function", str(error)), None)
+            return Attempt(Fault("function", str(error), way_out=error.way_out), None)
         finally:
             idle.append(child)
-        # Only code that has answered must stay as it is.
-        self._seen.note_files([reading for reading in child.readings if reading not in self._noted])
-        self._noted.update(child.readings)
+        self._seen.note_files(child.readings)  # Only code that has answered must stay as it is.
         child.readings.clear()
         text, tokens, cost = answer.pop("entry"), answer.pop("tokens", None), answer.pop("cost_usd", None)
         # Unless the function says what it spent, that is unknown, which is not the same as nothing.
@@ -174,14 +169,12 @@ class _Host:
         if "next_setup" in answer:
             await self._kill()
             self._process, self._setup = None, self._setup | answer.pop("next_setup")
-        if "way_out" in answer:
-            raise FunctionError(f"{self._function} {answer['error']}", WayOut[answer["way_out"]])
         if "error" in answer:
-            raise self._error(answer["error"])
+            raise self._error(answer["error"], WayOut[answer["way_out"]] if "way_out" in answer else None)
         return answer
 
-    def _error(self, what_it_did: str) -> FunctionError:
-        return FunctionError(f"{self._function} {what_it_did}")
+    def _error(self, what_it_did: str, way_out: WayOut | None = None) -> FunctionError:
+        return FunctionError(f"{self._function} {what_it_did}", way_out)
 
     async def _kill(self) -> None:
         if self._process and self._process.returncode is None:

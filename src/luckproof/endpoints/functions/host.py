@@ -111,7 +111,8 @@ class _Function:
         imported, search_path = set(sys.modules), list(sys.path)
         self._stores.begin_call()
         answer = self._original.only_call(partial(self._call, line)) | self._traces()
-        new = [name for name in list(sys.modules) if name not in imported and sys.path == search_path]
+        # On another search path, the original could find other modules under the same names.
+        new = [name for name in list(sys.modules) if name not in imported] if sys.path == search_path else []
         libraries = [name for name in new if _INSTALLED in str(file_of(name))]
         answer["loaded"] = {"libraries": libraries, "variables": dict(os.environ)}
         return answer | self._stores.end_call([json.loads(line), answer.get("entry"), answer.get("store")])

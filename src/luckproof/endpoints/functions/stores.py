@@ -127,10 +127,11 @@ def _holds_a_line_of(run: object, path: str) -> bool:
             content = file.read(_LEAST_DOWNLOAD_BYTES)
     except OSError:
         return False
+    if len(content) == _LEAST_DOWNLOAD_BYTES:
+        return False
     lines = {line for line in _lines_in(run) if len(line) >= _SHORTEST_SIGN}
     forms = lines | {json.dumps(line)[1:-1] for line in lines}
-    is_small = len(content) < _LEAST_DOWNLOAD_BYTES
-    return is_small and any(form.encode(errors="replace") in content for form in forms)
+    return any(form.encode(errors="replace") in content for form in forms)
 
 
 def _lines_in(value: object) -> list[str]:

@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
 from luckproof.errors import InputError
-from luckproof.protocol.calls import Json
+from luckproof.pipeline.runs.replay import Tables
 from luckproof.protocol.text import one_line
 
-Tables = Mapping[str, Sequence[Json]]
 _FEWEST_STRAY = 0.1
 """The least share of entries that must name another world's tool. A model may misspell one into it."""
 
@@ -17,10 +16,8 @@ def require_runs_apart(tables: Tables, has_writer: bool, has_reader: bool) -> No
     if has_writer and (tool := _tool_of_another_world(tables)):
         option, sign = "--writer", f"it wrote of {tool} in a world that has no such tool"
     elif has_reader and (line := _retrieved_in_the_control(tables)):
-        option, sign = (
-            "--reader",
-            f"in the control it retrieved “{one_line(line):.100}”, which it was not given",
-        )
+        option = "--reader"
+        sign = f"in the control it retrieved “{one_line(line):.100}”, which it was not given"
     else:
         return
     raise InputError(
